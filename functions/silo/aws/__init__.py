@@ -1,0 +1,1 @@
+"""The AWS services that Silo stands on."""

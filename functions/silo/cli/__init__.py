@@ -1,0 +1,1 @@
+"""The `silo` command. Modules import what is heavy inside their commands, to start quickly."""

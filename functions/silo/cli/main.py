@@ -1,0 +1,31 @@
+"""The entry point: gathers the commands, and turns errors into messages and exit codes."""
+
+import importlib
+import os
+import pkgutil
+import sys
+
+import silo.cli
+from silo.cli.app import app
+from silo.cli.output import say
+from silo.model.errors import SiloError
+
+
+def main() -> None:
+    for module in pkgutil.iter_modules(silo.cli.__path__, "silo.cli."):
+        importlib.import_module(module.name)
+    try:
+        app(prog_name="silo")
+    except Exception as error:
+        if os.environ.get("SILO_DEBUG"):
+            raise
+        say(f"Error: {_explain(error)}")
+        sys.exit(1)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, SiloError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+    return f"{error!r}. This is a bug in Silo. SILO_DEBUG=1 shows the details to report."

@@ -1,0 +1,1 @@
+"""What runs on a cluster: the agent, its cache root and mounts."""

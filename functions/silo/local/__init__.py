@@ -1,0 +1,1 @@
+"""The whole stack on an emulator, and the demo."""

@@ -1,0 +1,1 @@
+"""Records, states, messages and errors. No I/O."""

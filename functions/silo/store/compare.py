@@ -1,0 +1,63 @@
+"""What differs between two versions. Identities are compared, never places in packs."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
+from typing import Any, NamedTuple, TypeVar
+
+from blake3 import blake3
+
+from silo.store.chunks import Chunk, Kind, place
+
+T = TypeVar("T")
+
+
+class File(NamedTuple):
+    path: str
+    kind: Kind
+    size: int
+    identity: str
+
+
+def files(chunks: Iterable[Chunk]) -> Iterator[File]:
+    for path, run in groupby(chunks, lambda chunk: chunk.path):
+        first = next(run)
+        identity = first.hash or first.target
+        for chunk in run:
+            identity = blake3((identity + chunk.hash).encode()).hexdigest()
+        yield File(path, first.kind, first.size, identity)
+
+
+def paired(
+    old: Iterable[T], new: Iterable[T], key: Callable[[T], Any]
+) -> Iterator[tuple[T | None, T | None]]:
+    """Walks two sorted runs together, with None where one lacks a key."""
+    rest = iter(old)
+    before = next(rest, None)
+    for after in new:
+        wanted = key(after)
+        while before is not None and key(before) < wanted:
+            yield before, None
+            before = next(rest, None)
+        if before is not None and key(before) == wanted:
+            yield before, after
+            before = next(rest, None)
+        else:
+            yield None, after
+    while before is not None:
+        yield before, None
+        before = next(rest, None)
+
+
+def paired_files(
+    old: Iterable[Chunk], new: Iterable[Chunk]
+) -> Iterator[tuple[File | None, File | None]]:
+    return paired(files(old), files(new), lambda file: file.path)
+
+
+def bytes_lacking(old: Iterable[Chunk], new: Iterable[Chunk]) -> int:
+    """How much a cluster that holds `old` must fetch to hold `new`."""
+    return sum(
+        after.stored
+        for before, after in paired(old, new, place)
+        if after and not (before and before.hash == after.hash)
+    )

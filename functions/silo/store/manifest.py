@@ -1,0 +1,136 @@
+"""A manifest is an index and its shards: sorted runs of chunks. Each is named by its hash."""
+
+import io
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import msgspec
+import zstandard
+from blake3 import blake3
+from msgspec import Struct
+
+from silo.model.errors import Damaged, SiloError
+from silo.store.chunks import Chunk, digest
+from silo.store.flow import ahead, batched
+from silo.store.rules import checked
+
+FORMAT = 1
+SHARD_CHUNKS = 8192
+MAX_SHARD_BYTES = 64 << 20
+
+T = TypeVar("T")
+Get = Callable[[str], bytes]
+Put = Callable[[str, bytes], None]
+
+_lines = msgspec.json.Decoder(Chunk)
+
+
+class Shard(Struct, frozen=True):
+    hash: str
+    first: str
+    last: str
+
+
+class Index(Struct, kw_only=True):
+    format: int = FORMAT
+    content: str
+    """Equal for two versions exactly when their trees are."""
+    files: int
+    bytes: int
+    stored: int
+    """Bytes in packs, which is what a first fill transfers."""
+    folders: int
+    shards: list[Shard]
+
+
+class _Versioned(Struct):
+    format: int
+
+
+def write_shard(chunks: list[Chunk], put: Put) -> Shard:
+    data = zstandard.compress(msgspec.json.Encoder().encode_lines(chunks), 1)
+    shard = Shard(digest(data), chunks[0].path, chunks[-1].path)
+    put(shard.hash, data)
+    return shard
+
+
+def read_shard(name: str, get: Get) -> list[Chunk]:
+    try:
+        text = io.BytesIO()
+        with zstandard.ZstdDecompressor().stream_reader(_verified(name, get)) as stream:
+            while (block := stream.read(1 << 20)) and text.tell() <= MAX_SHARD_BYTES:
+                text.write(block)
+        if block:
+            raise Damaged(f"Manifest shard {name} is larger than the format allows.")
+        return _lines.decode_lines(text.getbuffer())
+    except (zstandard.ZstdError, ValueError, RecursionError) as error:
+        raise Damaged(f"Manifest shard {name} cannot be read: {error}.") from error
+
+
+def write_manifest(chunks: Iterable[Chunk], put: Put) -> tuple[str, Index]:
+    """Checks and stores chunks that are in order. Returns the manifest's name and its index."""
+    index = Index(content="", files=0, bytes=0, stored=0, folders=0, shards=[])
+    content = blake3()
+
+    def counted() -> Iterator[list[Chunk]]:
+        for batch in batched(checked(chunks), SHARD_CHUNKS):
+            sizes = [c.size for c in batch if not c.offset and c.kind != "dir"]
+            index.files += len(sizes)
+            index.bytes += sum(sizes)
+            index.stored += sum(c.stored for c in batch)
+            index.folders += len({c.path.rpartition("/")[0] for c in batch})
+            content.update("".join([c.identity for c in batch]).encode())
+            yield batch
+
+    with ThreadPoolExecutor(4) as pool:
+        index.shards = list(ahead(pool, lambda batch: write_shard(batch, put), counted(), 4))
+    index.content = content.hexdigest()
+    data = msgspec.json.encode(index)
+    put(digest(data), data)
+    return digest(data), index
+
+
+class Manifest:
+    """Reads shards as they are needed, so memory does not grow with the version."""
+
+    def __init__(self, name: str, get: Get) -> None:
+        self.name, self.get = name, get
+        data = _verified(name, get)
+        if (found := _decode(data, _Versioned).format) != FORMAT:
+            raise SiloError(f"This manifest has format {found}. Upgrade Silo to read it.")
+        self.index = _decode(data, Index)
+
+    def chunks(self) -> Iterator[Chunk]:
+        """The whole tree, checked: safe to write to a disk."""
+        with ThreadPoolExecutor(2) as pool:
+            shards = ahead(pool, lambda s: read_shard(s.hash, self.get), self.index.shards, 2)
+            yield from checked(chunk for shard in shards for chunk in shard)
+
+    def between(self, first: str, last: str | None = None) -> Iterator[Chunk]:
+        """The chunks with `first <= path <= last`, from only the shards that hold them."""
+        for shard in self.shards_between(first, last):
+            for chunk in read_shard(shard.hash, self.get):
+                if last is not None and chunk.path > last:
+                    return
+                if chunk.path >= first:
+                    yield chunk
+
+    def shards_between(self, first: str, last: str | None) -> list[Shard]:
+        start = bisect_left(self.index.shards, first, key=lambda shard: shard.last)
+        return [s for s in self.index.shards[start:] if last is None or s.first <= last]
+
+
+def _verified(name: str, get: Get) -> bytes:
+    data = get(name)
+    if digest(data) != name:
+        raise Damaged(f"Manifest object {name} does not match its hash.")
+    return data
+
+
+def _decode(data: bytes, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except (ValueError, RecursionError) as error:
+        raise Damaged(f"The manifest's index cannot be read: {error}.") from error
