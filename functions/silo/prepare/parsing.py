@@ -1,0 +1,160 @@
+"""Reads a config in any spelling that Model Zoo has had, and refuses what Silo does not do."""
+
+import difflib
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from silo.model.errors import Invalid
+from silo.prepare.config import Config, ContextSplits, Data, DataSplit, Truncation
+
+MAX_CONFIG_BYTES = 1 << 20
+MAX_CONFIG_VALUES = 100_000
+
+SECTIONS = ("setup", "processing", "dataset")
+HARMLESS = {
+    "fraction_of_RAM_alloted",
+    "input_ids_dtype",
+    "input_mask_dtype",
+    "max_chunk_size",
+    "output_name",
+    "system_prompt_style",
+    "tokenizer_type",
+    "write_in_batch",
+    "write_remainder",
+}
+_ALIASES = {
+    "semantic_loss_mask": "semantic_loss_weight",
+    "truncation_mode": "prompt_truncation_mode",
+}
+_NULL_MEANS_NONE = {"sep_token", "ftfy_normalizer"}
+_ONE_MACHINE = "Remove it to use this machine, or spread the work with `silo dataset prepare`."
+_REFUSED: dict[str, tuple[list[object], str]] = {
+    "slurm": ([False], _ONE_MACHINE),
+    "num_nodes": ([1], _ONE_MACHINE),
+    "training_objective": ([], "Silo prepares for next-token prediction only."),
+    "mode": (["pretraining", "finetuning"], "Use pretraining or finetuning."),
+    "custom_tokenizer": (
+        ["gpt2tokenizer", "neoxtokenizer"],
+        "Use gpt2tokenizer or neoxtokenizer, or save yours as a tokenizer.json "
+        "and name its folder in huggingface_tokenizer.",
+    ),
+}
+
+Note = Callable[[str], None]
+
+
+def load(path: Path, note: Note) -> Config:
+    import yaml
+
+    with path.open("rb") as file:
+        text = file.read(MAX_CONFIG_BYTES + 1)
+    try:
+        if len(text) > MAX_CONFIG_BYTES:
+            raise Invalid("A config can have at most 1 MiB. Is this the right file?")
+        _check_nodes(yaml.compose(text, yaml.SafeLoader))
+        return parse(yaml.safe_load(text), note)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise Invalid(f"{path} is not valid YAML: {error}") from error
+    except Invalid as error:
+        raise Invalid(f"{path}: {error}") from error
+
+
+def parse(document: object, note: Note = lambda _: None) -> Config:
+    keys = _flattened(document)
+    for name, (allowed, advice) in _REFUSED.items():
+        if name in keys and keys[name] not in allowed:
+            raise Invalid(f"Silo does not implement {name}: {keys[name]}. {advice}")
+    if keys.pop("data_splits_dir", None):
+        note("data_splits_dir is not needed: records go straight to their split's output folder.")
+    keys = {name: value for name, value in keys.items() if name not in ("slurm", "num_nodes")}
+    check_names(keys, Config.__struct_fields__, "key")
+    _respell_nested(keys)
+    try:
+        config = msgspec.convert(keys, Config, strict=False)
+    except msgspec.ValidationError as error:
+        raise Invalid(
+            str(error).replace("`$.", "`").replace("Object", "The config") + "."
+        ) from None
+    for text in config.notes():
+        note(text)
+    return config
+
+
+def check_names(given: Iterable[object], known: Iterable[str], noun: str) -> None:
+    names = sorted(known)
+    for name in given:
+        if name not in names:
+            nearest = difflib.get_close_matches(str(name).lower(), names, 1, cutoff=0)
+            raise Invalid(f"Unknown {noun} {name!r}. The nearest is {nearest[0]!r}.")
+
+
+def _check_nodes(root: Any) -> None:
+    """YAML lets a repeated key win in silence, and lets aliases multiply without end."""
+    pending = [root] if root else []
+    for _ in range(MAX_CONFIG_VALUES):
+        if not pending:
+            return
+        node = pending.pop()
+        if node.id == "sequence":
+            pending += node.value
+        elif node.id == "mapping":
+            seen = set()
+            for key, value in node.value:
+                if str(key.value) in seen:
+                    line = key.start_mark.line + 1
+                    raise Invalid(f"Line {line} repeats the key {key.value!r}. Keep one.")
+                seen.add(str(key.value))
+                pending.append(value)
+    raise Invalid(f"A config can have at most {MAX_CONFIG_VALUES:,} values.")
+
+
+def _flattened(document: object) -> dict[str, Any]:
+    """Keys have moved between sections over the years, so any section will do."""
+    if not isinstance(document, dict):
+        raise Invalid("A config has the sections setup, processing and dataset. Try --template.")
+    check_names(document, SECTIONS, "section")
+    keys: dict[str, Any] = {}
+    for section, members in document.items():
+        if not isinstance(members or {}, dict):
+            raise Invalid(f"The section {section} must hold `key: value` lines.")
+        for spelling, value in (members or {}).items():
+            name = _ALIASES.get(spelling, spelling)
+            if name in HARMLESS or (value is None and name not in _NULL_MEANS_NONE):
+                continue
+            if keys.setdefault(name, value) != value:
+                raise Invalid(f"{name} is given twice, with different values. Keep one.")
+    return keys
+
+
+def _respell_nested(keys: dict[str, Any]) -> None:
+    if isinstance(data := keys.get("data"), dict):
+        keys["data"] = _data(data)
+    if isinstance(cut := keys.get("truncate_to_msl"), dict):
+        keys["truncate_to_msl"] = {_ALIASES.get(name, name): value for name, value in cut.items()}
+        check_names(keys["truncate_to_msl"], Truncation.__struct_fields__, "truncate_to_msl key")
+    elif cut is False:
+        del keys["truncate_to_msl"]
+    splits = keys.get("data_splits")
+    for split in [keys, *(splits.values() if isinstance(splits, dict) else [])]:
+        if isinstance(split, dict):
+            if split is not keys:
+                check_names(split, DataSplit.__struct_fields__, "data_splits key")
+            if isinstance(contexts := split.get("context_splits"), dict):
+                check_names(contexts, ContextSplits.__struct_fields__, "context_splits key")
+    kwargs = keys.get("read_hook_kwargs")
+    if isinstance(kwargs, dict) and isinstance(kwargs.get("data_keys"), dict):
+        # Only release 2.3 nests them, and it cleaned nothing unless asked.
+        keys["read_hook_kwargs"] = kwargs["data_keys"] | kwargs
+        keys.setdefault("use_ftfy", False)
+
+
+def _data(data: dict[str, Any]) -> dict[str, Any]:
+    own = set(Data.__struct_fields__) - {"options"}
+    if data.get("type") != "huggingface":
+        check_names(data, own, "key of setup.data")
+    options = {name: value for name, value in data.items() if name not in own}
+    given = {name: data[name] for name in own if data.get(name) is not None}
+    return {"type": "local", **given, "options": options}

@@ -1,0 +1,154 @@
+"""The last step: judges what became of the records, and writes it down in data_params.json."""
+
+import posixpath
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from silo.model.errors import Invalid
+from silo.model.text import examples, plural
+from silo.prepare.config import Config
+from silo.prepare.engine import Engine, Result
+from silo.prepare.records import locate
+from silo.prepare.tally import Remark, Tally
+from silo.prepare.units import Plan
+
+NAME = "data_params.json"
+JUDGED_RECORDS = 1000
+"""In a smaller run, a share of skipped records says little."""
+
+Statistics = dict[str, Any]
+
+
+def check(engine: Engine, result: Result) -> None:
+    """Refuses a run that made nothing, or lost more than it may."""
+    total = _total(result)
+    read, lost = total.counts["processed_files"], _lost(total)
+    reasons = "".join(f"\n  {line}" for line in _lines(_remarks(engine, total.skipped)))
+    if not any(share.parts for share in result.values()):
+        raise Invalid(f"No samples came of {plural(read, 'record')}. Check the config.{reasons}")
+    if read > JUDGED_RECORDS and lost > read * engine.config.max_skipped_fraction:
+        raise Invalid(
+            f"{lost:,} of {read:,} records ({lost / read:.1%}) were skipped:{reasons}\n"
+            f"If that is expected, set max_skipped_fraction: {-(-100 * lost // read) / 100}."
+        )
+
+
+def documents(
+    engine: Engine, plan: Plan, result: Result, origin: dict[str, Any]
+) -> dict[str, bytes]:
+    """By path: one for each output folder, and one at the top for them all."""
+    config, tokenizer = engine.config, engine.tokenizer
+    folders = {"": (config.max_seq_length, _total(result))}
+    folders |= {folder: (share.length, share.tally) for folder, share in result.items()}
+    written = {}
+    for folder, (length, tally) in folders.items():
+        params: dict[str, Any] = config.sections()
+        params["processing"] |= {
+            "max_seq_length": length,
+            "eos_id": tokenizer.eos_id,
+            "pad_id": tokenizer.pad_id,
+            "vocab_size": tokenizer.vocab_size,
+        }
+        params["features"] = engine.format.features(config)
+        params["post-process"] = statistics = _statistics(config, tally) | {
+            "skipped": _remarks(engine, tally.skipped),
+            "warnings": _remarks(engine, tally.warnings),
+        }
+        if not folder:
+            maps = config.semantic_loss_weight | config.semantic_drop_mask
+            statistics |= {
+                "folders": {f: s.tally.counts["n_examples"] for f, s in result.items() if f},
+                "input_files": plan.files,
+                "input_files_passed_over": {
+                    "count": plan.passed_over,
+                    "examples": plan.passed_over_examples,
+                },
+                "unused_region_names": sorted(
+                    {*maps, *config.semantic_attention_mask} - tally.region_names
+                ),
+            }
+        text = msgspec.json.format(msgspec.json.encode(params | {"origin": origin}))
+        written[posixpath.join(folder, NAME)] = text + b"\n"
+    return written
+
+
+def statistics_in(document: bytes) -> Statistics:
+    return dict(msgspec.json.decode(document)["post-process"])
+
+
+def remarks(statistics: Statistics) -> Iterator[str]:
+    """What a person should know about a finished run."""
+    if statistics["skipped"]:
+        yield f"Skipped {plural(statistics['discarded_files'], 'record')}:"
+        yield from (f"  {line}" for line in _lines(statistics["skipped"]))
+    if statistics["warnings"]:
+        yield "Warnings, by number of records:"
+        yield from (f"  {line}" for line in _lines(statistics["warnings"]))
+    if (passed := statistics["input_files_passed_over"])["count"]:
+        yield (
+            f"Passed over {plural(passed['count'], 'file')} (hidden, in no subset, or of no "
+            f"known format): {examples(passed['examples'], passed['count'])}"
+        )
+    if unused := statistics["unused_region_names"]:
+        yield f"Warning: the config has masks for {examples(unused)}, but no region is so named."
+    if empty := [folder for folder, count in statistics["folders"].items() if not count]:
+        yield f"Warning: no samples went to {examples(empty)}."
+
+
+def _statistics(config: Config, tally: Tally) -> Statistics:
+    counts = Counter(tally.counts)
+    samples, read, lost = counts["n_examples"], counts["processed_files"], _lost(tally)
+    statistics: Statistics = {
+        "n_examples": samples,
+        "num_tokens": counts["num_tokens"],
+        "loss_valid_tokens": counts["loss_valid_tokens"],
+        "num_masked_tokens": counts["num_tokens"] - counts["loss_valid_tokens"],
+        "non_pad_tokens": counts["non_pad_tokens"],
+        "num_pad_tokens": counts["num_tokens"] - counts["non_pad_tokens"],
+        "processed_files": read,
+        "successful_files": read - lost,
+        "discarded_files": lost,
+    }
+    for unit in ("chars", "bytes"):
+        statistics[f"raw_{unit}_count"] = raw = counts[f"raw_{unit}_count"]
+        statistics[f"normalized_{unit}_count"] = raw - counts[f"cleaned_{unit}"]
+        statistics[f"average_{unit}_per_sequence"] = -(-raw // samples) if samples else 0
+    if not config.pretraining:
+        statistics |= {"total_raw_docs": read, "raw_docs_skipped": lost}
+    if config.use_vsl:
+        statistics["num_sequences_before_packing"] = packed = counts["num_sequences_before_packing"]
+        statistics["vsl_packing_factor"] = round(packed / samples, 3) if samples else 0
+    return statistics
+
+
+def _total(result: Result) -> Tally:
+    total = Tally()
+    for share in result.values():
+        total.add(share.tally)
+    return total
+
+
+def _lost(tally: Tally) -> int:
+    return sum(remark.count for remark in tally.skipped.values())
+
+
+def _remarks(engine: Engine, found: dict[str, Remark]) -> dict[str, dict[str, Any]]:
+    return {
+        reason: {
+            "count": remark.count,
+            "examples": [
+                locate(engine.source, place) + (f": {detail}" if detail else "")
+                for place, detail in remark.examples
+            ],
+        }
+        for reason, remark in sorted(found.items(), key=lambda item: -item[1].count)
+    }
+
+
+def _lines(found: dict[str, dict[str, Any]]) -> Iterator[str]:
+    for reason, remark in found.items():
+        yield f"{remark['count']:,}: {reason}"
+        yield from (f"    {example}" for example in remark["examples"])

@@ -1,0 +1,89 @@
+"""Where output waits until it is complete, and what a later run can resume from."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from silo.model.errors import Conflict
+
+
+def staging_for(output: Path) -> Path:
+    return output.with_name(f".{output.name}.partial")
+
+
+class Staging:
+    """A hidden folder beside the output. `files` becomes the output by one rename."""
+
+    def __init__(self, output: Path) -> None:
+        self.output, self.root = output, staging_for(output)
+        self.files, self.spills = self.root / "files", self.root / "spills"
+        self._marks = self.root / "done"
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keeps a second run out. What was finished outlives a failure."""
+        if os.path.ismount(self.output):
+            raise Conflict(f"{self.output} is a mount point. Choose a folder inside it.")
+        self.root.mkdir(parents=True, exist_ok=True)
+        with (self.root / "lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise Conflict(f"Another run is writing {self.output}. Wait for it.") from None
+            except OSError:
+                pass  # Lustre is often mounted without locks.
+            try:
+                yield
+            finally:
+                if not (self.files.exists() and any(self._marks.glob("*.json"))):
+                    shutil.rmtree(self.root, ignore_errors=True)
+
+    def begin(self, fingerprint: str, *, resume: bool) -> bool:
+        """Returns False if there was work to resume, but from other input or another config."""
+        label = self._marks / "fingerprint"
+        found = label.read_text() if resume and label.exists() else None
+        for folder in (self._marks, self.files, self.spills):
+            if found != fingerprint and folder.exists():
+                shutil.rmtree(folder)
+            folder.mkdir(exist_ok=True)
+        label.write_text(fingerprint)
+        return found in (None, fingerprint)
+
+    def recall(self, task: str) -> bytes | None:
+        with suppress(FileNotFoundError):
+            return (self._marks / f"{task}.json").read_bytes()
+        return None
+
+    def remember(self, task: str, result: bytes, written: list[Path]) -> None:
+        """The mark appears only once what it vouches for is on the disk."""
+        pending = self._marks / f"{task}.new"
+        pending.write_bytes(result)
+        for path in (*written, pending):
+            _flush(path)
+        pending.rename(pending.with_suffix(".json"))
+
+    def forget(self, task: str) -> None:
+        (self._marks / f"{task}.json").unlink(missing_ok=True)
+
+    def publish(self, kept: set[str], documents: dict[str, bytes]) -> None:
+        # Work that ran ahead of a token limit leaves files that belong to no result.
+        for path in [*self.files.rglob("*")]:
+            if path.is_file() and str(path.relative_to(self.files)) not in kept:
+                path.unlink()
+        for name, text in documents.items():
+            (self.files / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.files / name).write_bytes(text)
+            _flush(self.files / name)
+        self.files.rename(self.output)
+        _flush(self.output.parent)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

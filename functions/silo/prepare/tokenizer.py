@@ -1,0 +1,123 @@
+"""A tokenizer, and the special tokens that its files declare."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, cast
+
+import msgspec
+import numpy as np
+import tokenizers
+from msgspec import Struct
+
+from silo.model.errors import Invalid
+from silo.prepare.config import Config
+from silo.prepare.tokens import ID, Tokens
+
+SPECIAL_TOKENS = ("bos_token", "eos_token", "pad_token", "sep_token", "unk_token")
+
+
+class TokenizerFiles(Struct, kw_only=True):
+    """All that a preparation needs of a tokenizer. It is data: none of it is run."""
+
+    spec: str
+    """The text of tokenizer.json."""
+    special: dict[str, str | int] = {}
+    """Text or id, by a name such as `eos_token`."""
+    chat_templates: dict[str, str] = {}
+    add_bos_token: bool | None = None
+
+
+class Tokenizer:
+    def __init__(self, files: TokenizerFiles, config: Config) -> None:
+        self.files = files
+        try:
+            self._spec = tokenizers.Tokenizer.from_str(files.spec)
+            self._spec.padding = self._spec.truncation = None
+            if config.is_multimodal and config.register_special_image_token:
+                self._spec.add_special_tokens([config.image_token])
+            self._compiled = self._spec.compile()
+        except ValueError as error:
+            raise Invalid(f"The tokenizer cannot be loaded: {error}. Check its files.") from error
+        self.vocab_size: int = self._compiled.get_vocab_size()
+        self.added: dict[int, str] = {
+            id_: token.content for id_, token in self._compiled.added_tokens.items()
+        }
+        self.prefix, suffix = self._surroundings()
+        self._ids = {name: self._declared(name) for name in SPECIAL_TOKENS}
+        if self.prefix and suffix and self._ids["sep_token"] is None:
+            self._ids["sep_token"] = suffix[-1]
+        if files.add_bos_token is not None:
+            bos = self._ids["bos_token"]
+            self.prefix = [bos] if files.add_bos_token and bos is not None else []
+        self.eos_id = self._first("eos_id", config.eos_id, self._ids["eos_token"], *suffix[-1:])
+        self.pad_id = self._first(
+            "pad_id", config.pad_id, config.eos_id, self._ids["pad_token"], self.eos_id
+        )
+        self.suffix = suffix if suffix[-1:] == [self.eos_id] else [*suffix, self.eos_id]
+        """What ends a document."""
+        self.image_id = self._image_id(config.image_token) if config.is_multimodal else None
+
+    def encode(self, texts: Sequence[str]) -> list[Tokens]:
+        """Without the tokens that go around a document."""
+        try:
+            encodings = self._compiled.encode_batch(texts, add_special_tokens=False)
+        except ValueError as error:
+            raise Invalid(f"The tokenizer failed: {error}. Check its files.") from error
+        return cast(list[Tokens], [np.from_dlpack(encoding.ids_dlpack) for encoding in encodings])
+
+    def decode(self, ids: Tokens) -> str:
+        return str(self._compiled.decode(ids.tolist(), skip_special_tokens=False))
+
+    @cached_property
+    def special_texts(self) -> dict[str, str]:
+        ids = self._ids | {"eos_token": self.eos_id}
+        return {name: self._compiled.id_to_token(i) for name, i in ids.items() if i is not None}
+
+    @property
+    def rewrites_text(self) -> bool:
+        return bool(self._spec.normalizer or self._spec.piece_normalizer)
+
+    def model(self) -> dict[str, Any]:
+        """The settings of the tokenizer's model."""
+        state = msgspec.json.decode(self._spec.model.__getstate__(), type=dict[str, msgspec.Raw])
+        lists = ("vocab", "merges")
+        return {key: msgspec.json.decode(raw) for key, raw in state.items() if key not in lists}
+
+    def vocabulary(self) -> dict[str, int]:
+        return dict(self._compiled.get_vocab())
+
+    def _surroundings(self) -> tuple[list[int], list[int]]:
+        """The ids that the tokenizer puts before and after a text."""
+        processor = self._spec.post_processor
+        parts = msgspec.json.decode(processor.__getstate__()).get("single", []) if processor else []
+        sides: tuple[list[int], list[int]] = ([], [])
+        after = False
+        for part in parts:
+            after = after or "seq" in part
+            sides[after].extend(part.get("ids", []))
+        return sides
+
+    def _declared(self, name: str) -> int | None:
+        token = self.files.special.get(name)
+        if token is None:
+            return None
+        id_ = self._compiled.token_to_id(token) if isinstance(token, str) else token
+        if id_ is None and name in ("eos_token", "pad_token"):
+            raise Invalid(f"The {name} {token!r} is not in the vocabulary. Choose one that is.")
+        return id_ if id_ is not None and 0 <= id_ < self.vocab_size else None
+
+    def _first(self, name: str, *choices: int | None) -> int:
+        id_ = next((choice for choice in choices if choice is not None), None)
+        if id_ is None:
+            raise Invalid(f"The tokenizer names no token to end documents with. Set {name}.")
+        if max(id_, self.vocab_size, *self.added) > ID or self._compiled.id_to_token(id_) is None:
+            raise Invalid(f"{name} {id_} is not in the vocabulary of {self.vocab_size:,} tokens.")
+        return id_
+
+    def _image_id(self, token: str) -> int:
+        [ids] = self.encode([token])
+        if len(ids) != 1:
+            raise Invalid(
+                f"The image_token {token!r} is not one token. Set register_special_image_token."
+            )
+        return int(ids[0])
