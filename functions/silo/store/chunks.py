@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 CHUNK_BYTES = 1 << 20
 
 Kind = Literal["file", "exec", "dir", "link"]
+Place = tuple[str, int]
 Count = Annotated[int, Meta(ge=0, lt=1 << 62)]
 
 
@@ -45,6 +46,6 @@ class Chunk(Struct, array_like=True, omit_defaults=True, gc=False):
         return f"{self.path}\0{self.kind}\0{self.size}\0{self.hash}\0{self.target}\0"
 
 
-def place(chunk: Chunk) -> tuple[str, int]:
+def place(chunk: Chunk) -> Place:
     """The order of a manifest."""
     return chunk.path, chunk.offset

@@ -4,9 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
-from blake3 import blake3
-
-from silo.store.chunks import Chunk, Kind, place
+from silo.store.chunks import Chunk, Kind, digest, place
 
 T = TypeVar("T")
 
@@ -20,11 +18,11 @@ class File(NamedTuple):
 
 def files(chunks: Iterable[Chunk]) -> Iterator[File]:
     for path, run in groupby(chunks, lambda chunk: chunk.path):
-        first = next(run)
-        identity = first.hash or first.target
+        identity = ""
         for chunk in run:
-            identity = blake3((identity + chunk.hash).encode()).hexdigest()
-        yield File(path, first.kind, first.size, identity)
+            own = chunk.hash or chunk.target
+            identity = digest((identity + own).encode()) if identity else own
+        yield File(path, chunk.kind, chunk.size, identity)
 
 
 def paired(

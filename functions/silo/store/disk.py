@@ -57,3 +57,14 @@ def name_guard(folder: Path) -> Callable[[str], None]:
             path = path.rpartition("/")[0]
 
     return guard
+
+
+def write_atomically(path: Path, data: bytes, mode: int) -> None:
+    """Readers see the old file or the new one, and never a wider mode."""
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    with open(descriptor, "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fchmod(descriptor, mode)
+        os.fsync(descriptor)
+    os.replace(draft, path)

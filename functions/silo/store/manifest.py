@@ -1,7 +1,7 @@
 """A manifest is an index and its shards: sorted runs of chunks. Each is named by its hash."""
 
 import io
-from bisect import bisect_left
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -12,7 +12,7 @@ from blake3 import blake3
 from msgspec import Struct
 
 from silo.model.errors import Damaged, SiloError
-from silo.store.chunks import Chunk, digest
+from silo.store.chunks import Chunk, Place, digest, place
 from silo.store.flow import ahead, batched
 from silo.store.rules import checked
 
@@ -29,8 +29,9 @@ _lines = msgspec.json.Decoder(Chunk)
 
 class Shard(Struct, frozen=True):
     hash: str
-    first: str
-    last: str
+    path: str
+    offset: int
+    """With `path`, the place of its first chunk."""
 
 
 class Index(Struct, kw_only=True):
@@ -51,7 +52,7 @@ class _Versioned(Struct):
 
 def write_shard(chunks: list[Chunk], put: Put) -> Shard:
     data = zstandard.compress(msgspec.json.Encoder().encode_lines(chunks), 1)
-    shard = Shard(digest(data), chunks[0].path, chunks[-1].path)
+    shard = Shard(digest(data), *place(chunks[0]))
     put(shard.hash, data)
     return shard
 
@@ -101,6 +102,7 @@ class Manifest:
         if (found := _decode(data, _Versioned).format) != FORMAT:
             raise SiloError(f"This manifest has format {found}. Upgrade Silo to read it.")
         self.index = _decode(data, Index)
+        self._starts = [(shard.path, shard.offset) for shard in self.index.shards]
 
     def chunks(self) -> Iterator[Chunk]:
         """The whole tree, checked: safe to write to a disk."""
@@ -108,18 +110,25 @@ class Manifest:
             shards = ahead(pool, lambda s: read_shard(s.hash, self.get), self.index.shards, 2)
             yield from checked(chunk for shard in shards for chunk in shard)
 
-    def between(self, first: str, last: str | None = None) -> Iterator[Chunk]:
-        """The chunks with `first <= path <= last`, from only the shards that hold them."""
-        for shard in self.shards_between(first, last):
-            for chunk in read_shard(shard.hash, self.get):
-                if last is not None and chunk.path > last:
-                    return
-                if chunk.path >= first:
-                    yield chunk
+    def starting_at(self, path: str) -> Iterator[Chunk]:
+        """The chunks from `path` on, without reading the shards before it."""
+        for shard in self.index.shards[self._shard_of((path, 0)) :]:
+            yield from (chunk for chunk in read_shard(shard.hash, self.get) if chunk.path >= path)
 
-    def shards_between(self, first: str, last: str | None) -> list[Shard]:
-        start = bisect_left(self.index.shards, first, key=lambda shard: shard.last)
-        return [s for s in self.index.shards[start:] if last is None or s.first <= last]
+    def at(self, places: Iterable[Place]) -> dict[Place, Chunk]:
+        """Those of `places` that the version has."""
+        wanted = set(places)
+        return {place(c): c for c in self.around(wanted) if place(c) in wanted}
+
+    def around(self, places: Iterable[Place], reach: int = 0) -> Iterator[Chunk]:
+        """The chunks of the shards that could hold `places`, and of `reach` more on each side."""
+        hits = set(map(self._shard_of, places))
+        for number, shard in enumerate(self.index.shards):
+            if not hits.isdisjoint(range(number - reach, number + reach + 1)):
+                yield from read_shard(shard.hash, self.get)
+
+    def _shard_of(self, wanted: Place) -> int:
+        return max(0, bisect_right(self._starts, wanted) - 1)
 
 
 def _verified(name: str, get: Get) -> bytes:

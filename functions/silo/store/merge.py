@@ -10,12 +10,13 @@ from silo.store.manifest import Get, Shard, read_shard
 
 
 def merged(parts: Iterable[Shard], get: Get) -> Iterator[Chunk]:
-    """Parts come in order of their first path, and the pieces of one file in order of offset.
+    """Each part is sorted in itself.
 
     Only chunks that sort after the start of the next part wait in memory. That is none, unless
     renaming moved a key out of the listing's order.
     """
     waiting: list[Chunk] = []
+    parts = sorted(parts, key=lambda part: (part.path, part.offset))
     with ThreadPoolExecutor(8) as pool:
         for chunks in ahead(pool, lambda part: read_shard(part.hash, get), parts, 8):
             start = place(chunks[0])

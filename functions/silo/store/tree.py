@@ -36,6 +36,7 @@ class TreeWriter:
         donor: Path | None = None,
     ) -> None:
         folder.mkdir(parents=True, exist_ok=True)
+        _allow_writing(folder)
         self.bytes_fetched = 0
         self._root, self._donor = f"{folder}/", donor
         self._packs, self._advance = packs, advance
@@ -43,6 +44,7 @@ class TreeWriter:
         self._resuming = bool(os.listdir(folder))
         self._guard = name_guard(folder)
         self._folder = ""
+        self._with_large_files: set[str] = set()
         self._stopped = threading.Event()
 
     def write(self, chunks: Iterable[Chunk], link: Callable[[Chunk], bool] | None = None) -> None:
@@ -54,6 +56,15 @@ class TreeWriter:
                     self.bytes_fetched += fetched
             finally:
                 self._stopped.set()
+
+    def protect(self) -> None:
+        """Takes write permission from the folders, and from the files that needed it."""
+        for folder, _, names in os.walk(self._root):
+            for name in names if folder[len(self._root) :] in self._with_large_files else ():
+                mode = os.lstat(path := os.path.join(folder, name)).st_mode
+                if stat.S_ISREG(mode) and mode & stat.S_IWUSR:
+                    os.chmod(path, mode & 0o555)
+            os.chmod(folder, 0o555)
 
     def _spans(self, chunks: Iterable[Chunk]) -> Iterator[Span]:
         for batch in batched(chunks, SHARD_CHUNKS):
@@ -87,6 +98,7 @@ class TreeWriter:
                     raise Conflict(
                         f"{self._root + folder} is in the way of a folder. Move it away."
                     ) from None
+                _allow_writing(self._root + folder)
         self._folder = folder
 
     def _begin(self, chunk: Chunk) -> bool:
@@ -94,6 +106,8 @@ class TreeWriter:
         path = self._root + chunk.path
         if chunk.kind == "dir":
             return True
+        if chunk.size > CHUNK_BYTES:
+            self._with_large_files.add(self._folder)
         if self._resuming and self._keep(path, chunk):
             return chunk.size <= CHUNK_BYTES
         if chunk.kind == "link":
@@ -178,3 +192,8 @@ def read_if_intact(path: str | Path, chunk: Chunk) -> bytes | None:
         if digest(data) == chunk.hash:
             return data
     return None
+
+
+def _allow_writing(folder: str | Path) -> None:
+    if not (mode := os.stat(folder).st_mode) & stat.S_IWUSR:
+        os.chmod(folder, mode | stat.S_IWUSR)

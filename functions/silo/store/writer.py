@@ -1,13 +1,15 @@
 """The one writer of packs."""
 
 from collections import deque
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from types import TracebackType
 from typing import Self
 
 import zstandard
+from msgspec.structs import replace
 
-from silo.store.chunks import CHUNK_BYTES, Chunk, digest
+from silo.store.chunks import CHUNK_BYTES, Chunk, Place, digest
 from silo.store.manifest import Put
 
 PACK_HEADER = b"SILOPK1\n"
@@ -61,12 +63,11 @@ class PackWriter:
         if self._position >= PACK_BYTES:
             self._end_pack()
 
-    def add_range(self, file: Chunk, data: bytes, known: dict[tuple[str, int], Chunk]) -> None:
+    def add_range(self, file: Chunk, data: bytes, known: Mapping[Place, Chunk]) -> None:
         """Cuts `data`, which starts at `file.offset`, into chunks and stores them."""
         view = memoryview(data)
         for start in range(0, len(data) or 1, CHUNK_BYTES):
-            chunk = file.__copy__()  # type: ignore[attr-defined]
-            chunk.offset += start
+            chunk = replace(file, offset=file.offset + start)
             self.add(chunk, view[start : start + CHUNK_BYTES], known.get((file.path, chunk.offset)))
 
     def _compressed(self, data: bytes | memoryview) -> bytes | memoryview:

@@ -1,0 +1,66 @@
+"""A folder in one of our own buckets."""
+
+from base64 import b64encode
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from hashlib import md5
+from typing import TYPE_CHECKING, Self
+
+from botocore.exceptions import BotoCoreError, ClientError
+
+from silo.model.errors import Damaged, Unavailable
+from silo.store.reader import Stream
+
+if TYPE_CHECKING:
+    from types_boto3_s3 import S3Client
+
+LINK_SECONDS = 900
+
+
+@dataclass(frozen=True)
+class Folder:
+    client: "S3Client"
+    bucket: str
+    prefix: str = ""
+
+    def __truediv__(self, name: str) -> Self:
+        return replace(self, prefix=f"{self.prefix}{name}/")
+
+    def put(self, name: str, data: bytes) -> None:
+        # Content-MD5 is the one checksum that every S3-compatible store checks.
+        checksum = b64encode(md5(data, usedforsecurity=False).digest()).decode()
+        self.client.put_object(
+            Bucket=self.bucket, Key=self.prefix + name, Body=data, ContentMD5=checksum
+        )
+
+    def get(self, name: str) -> bytes:
+        with self._explained(name):
+            return self.client.get_object(Bucket=self.bucket, Key=self.prefix + name)["Body"].read()
+
+    @contextmanager
+    def open(self, name: str, start: int, end: int) -> Iterator[Stream]:
+        with self._explained(name):
+            reply = self.client.get_object(
+                Bucket=self.bucket, Key=self.prefix + name, Range=f"bytes={start}-{end - 1}"
+            )
+            with closing(reply["Body"]) as body:
+                yield body
+
+    def link(self, name: str, only: tuple[int, int] | None = None) -> str:
+        """A signed URL. With `only`, it works for that one Range header and no other."""
+        params = {"Bucket": self.bucket, "Key": self.prefix + name}
+        if only:
+            params["Range"] = f"bytes={only[0]}-{only[1] - 1}"
+        return self.client.generate_presigned_url("get_object", params, ExpiresIn=LINK_SECONDS)
+
+    @contextmanager
+    def _explained(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except ClientError as error:
+            if error.response["Error"]["Code"] in ("NoSuchKey", "InvalidRange"):
+                raise Damaged(f"{self.prefix}{name} is missing or cut short.") from error
+            raise
+        except BotoCoreError as error:
+            raise Unavailable(f"Reading {self.prefix}{name} failed: {error}") from error

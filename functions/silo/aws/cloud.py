@@ -1,0 +1,93 @@
+"""Everything outside the process that a use case may touch. Clients are made on first use."""
+
+import json
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import boto3
+from botocore.config import Config
+
+from silo.aws.bucket import Folder
+from silo.aws.bus import Bus
+from silo.aws.queues import Queues
+from silo.aws.settings import Settings
+from silo.aws.table import Table
+from silo.aws.vault import Vault
+
+if TYPE_CHECKING:
+    from types_boto3_s3 import S3Client
+
+_QUICK = Config(connect_timeout=3, read_timeout=8, retries={"mode": "standard"})
+
+
+class Cloud:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.session = boto3.Session()
+
+    @cached_property
+    def table(self) -> Table:
+        return Table(self.session.client("dynamodb", config=_QUICK), self.settings.table)
+
+    @cached_property
+    def queues(self) -> Queues:
+        return Queues(self.session.client("sqs", config=_QUICK), self.settings.queues)
+
+    @cached_property
+    def bus(self) -> Bus:
+        return Bus(self.session.client("events", config=_QUICK), self.settings.bus)
+
+    @cached_property
+    def vault(self) -> Vault:
+        return Vault(self.session.client("kms", config=_QUICK), self.settings.key)
+
+    def work(self, version: str) -> Folder:
+        """Plan pages and manifest parts, which matter only until the version is sealed."""
+        return Folder(self._s3, self.settings.work_bucket) / "work" / version
+
+    def packs(self, dataset: str) -> Folder:
+        return self.silo / dataset / "packs"
+
+    def manifests(self, dataset: str) -> Folder:
+        return self.silo / dataset / "manifests"
+
+    @cached_property
+    def silo(self) -> Folder:
+        settings = self.settings
+        if not settings.store_bucket:
+            return Folder(self._s3, settings.bucket) / "datasets"
+        key_id, secret = settings.store_access_key_id, settings.store_secret_access_key
+        if settings.store_secret:
+            secrets = self.session.client("secretsmanager", config=_QUICK)
+            keys = json.loads(
+                secrets.get_secret_value(SecretId=settings.store_secret)["SecretString"]
+            )
+            key_id, secret = keys["access_key_id"], keys["secret_access_key"]
+        client = self.session.client(
+            "s3",
+            endpoint_url=settings.store_endpoint,
+            region_name=settings.store_region,
+            aws_access_key_id=key_id,
+            aws_secret_access_key=secret,
+            config=_s3_config(on_aws=False),
+        )
+        return Folder(client, settings.store_bucket) / "datasets"
+
+    @cached_property
+    def _s3(self) -> "S3Client":
+        client: S3Client = self.session.client("s3", config=_s3_config(not self.settings.local))
+        return client
+
+
+def _s3_config(on_aws: bool) -> Config:
+    return Config(
+        signature_version="s3v4",
+        # Every PUT carries Content-MD5, so hashing the body again adds nothing.
+        s3={"addressing_style": "virtual" if on_aws else "path", "payload_signing_enabled": False},
+        request_checksum_calculation="when_required",
+        response_checksum_validation="when_required",
+        retries={"mode": "standard", "max_attempts": 5},
+        connect_timeout=5,
+        read_timeout=30,
+        max_pool_connections=32,
+    )

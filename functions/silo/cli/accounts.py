@@ -1,0 +1,123 @@
+"""`silo login`, `org`, `member` and `token`."""
+
+import sys
+from typing import Annotated, Literal
+
+from typer import Argument, Option, prompt
+
+from silo.cli.app import Json, Org, app, connect, group
+from silo.cli.output import print_json, say, show, show_table, when
+from silo.model.errors import NotFound
+
+
+@app.command()
+def login(url: str, json: Json = False) -> None:
+    """Sign in with an invite or a token, read from a prompt or standard input."""
+    from silo.client.accounts import sign_in
+
+    typed = sys.stdin.isatty()
+    secret = prompt("Invite or token", hide_input=True, err=True) if typed else sys.stdin.readline()
+    identity = sign_in(url, secret)
+    say(f"Signed in as {identity.email}" + (f" in {identity.org}." if identity.org else "."))
+    if json:
+        print_json(identity)
+
+
+@app.command()
+def whoami(json: Json = False) -> None:
+    """Show who is signed in."""
+    silo = connect()
+    me = silo.tokens.identity()
+    fields = {"Email": me.email, "Organisation": silo.api.org or me.org, "Service": silo.api.url}
+    show(me, fields | {"Operator": "yes" if me.operator else None}, json=json)
+
+
+@group("org").command("create")
+def create_org(name: str, json: Json = False) -> None:
+    """Create an organisation that you own."""
+    org = connect().orgs.create(name)
+    show(org, {"Name": org.name, "Id": org.id}, json=json)
+
+
+@group("org").command("list")
+def list_orgs(json: Json = False) -> None:
+    """List your organisations."""
+    show_table(
+        connect().orgs.list(),
+        {"NAME": lambda o: o.name, "ROLE": lambda o: o.role, "ID": lambda o: o.id},
+        json=json,
+        empty="You are in no organisation. Run `silo org create NAME`.",
+    )
+
+
+@group("org").command("use")
+def use_org(name: str) -> None:
+    """Act in this organisation from now on."""
+    from silo.client.login import Login, save_login
+
+    silo = connect()
+    org = next((org for org in silo.orgs.list() if name in (org.name, org.id)), None)
+    if org is None:
+        raise NotFound(f"You are in no organisation {name!r}. See `silo org list`.")
+    save_login(Login(silo.api.url, silo.api.token, org.name))
+    say(f"Now acting in {org.name}.")
+
+
+@group("member").command("add")
+def add_member(
+    email: str,
+    role: Annotated[Literal["member", "owner"] | None, Option(help="[default: member]")] = None,
+    org: Org = None,
+    json: Json = False,
+) -> None:
+    """Add someone, or change their role. Someone new gets an invite."""
+    silo = connect(org)
+    member = silo.members.add(email, role)
+    show(member, {"Email": member.email, "Role": member.role, "Invite": member.invite}, json=json)
+    if member.invite:
+        say(f"The invite works once, within seven days: `silo login {silo.api.url}`.")
+
+
+@group("member").command("list")
+def list_members(org: Org = None, json: Json = False) -> None:
+    """List the members."""
+    show_table(
+        connect(org).members.list(),
+        {"EMAIL": lambda m: m.email, "ROLE": lambda m: m.role, "STATE": lambda m: m.state},
+        json=json,
+        empty="There are no members.",
+    )
+
+
+@group("member").command("remove")
+def remove_member(email: str, org: Org = None, json: Json = False) -> None:
+    """End a member's access at once. Their datasets stay."""
+    member = connect(org).members.remove(email)
+    show(member, {"Removed": member.email}, json=json)
+
+
+@group("token").command("create")
+def create_token(name: str, org: Org = None, json: Json = False) -> None:
+    """Create an API token. It is shown only now."""
+    token = connect(org).tokens.create(name)
+    show(token, {"Name": token.name, "Id": token.id, "Token": token.token}, json=json)
+
+
+@group("token").command("list")
+def list_tokens(json: Json = False) -> None:
+    """List your API tokens."""
+    show_table(
+        connect().tokens.list(),
+        {"ID": lambda t: t.id, "NAME": lambda t: t.name, "CREATED": lambda t: when(t.created_at)},
+        json=json,
+        empty="You have no tokens.",
+    )
+
+
+@group("token").command("revoke")
+def revoke_token(
+    id: Annotated[str, Argument(help="From `silo token list`.")], json: Json = False
+) -> None:
+    """Revoke an API token at once."""
+    token = connect().tokens.revoke(id)
+    show(token, {"Revoked": token.name}, json=json)

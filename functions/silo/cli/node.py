@@ -1,0 +1,81 @@
+"""What is run on a cluster: `silo agent`, `pull`, `path` and `exec`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from silo.cli.app import DatasetRef, Json, Org, Root, app, connect
+from silo.cli.output import print_json, say
+from silo.cli.progress import progress
+
+if TYPE_CHECKING:
+    from silo.cluster.root import Cached
+
+
+@app.command()
+def agent(root: Root = None) -> None:
+    """Keep this cluster's caches filled. Needs SILO_URL and SILO_CLUSTER_TOKEN."""
+    import logging
+    import signal
+    import threading
+
+    from silo.cluster import root as roots
+    from silo.cluster.agent import run_agent
+    from silo.cluster.keeper import Keeper
+
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+    keeper, stop = Keeper(roots.Root.at(root)), threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    say(f"Serving {keeper.root.path} for {keeper.service.api.url}.")
+    run_agent(keeper, stop)
+
+
+@app.command()
+def pull(dataset: DatasetRef, root: Root = None, org: Org = None, json: Json = False) -> None:
+    """Cache a dataset here, now, without an agent. Needs your login and SILO_CLUSTER_TOKEN."""
+    from silo.cluster import root as roots
+    from silo.cluster.keeper import Keeper
+
+    silo = connect(org)
+    keeper = Keeper(roots.Root.at(root), silo.api.url)
+    [cache] = silo.caches.add(dataset, [keeper.check_in().cluster.id])
+    with progress() as update:
+        pulled = keeper.provide(
+            cache, lambda state, done: update(cache.label, state, done, cache.bytes)
+        )
+    print_json(pulled) if json else print(pulled.path)
+
+
+@app.command()
+def path(dataset: DatasetRef, root: Root = None, org: Org = None, json: Json = False) -> None:
+    """Print a cached dataset's folder. Needs no network."""
+    cached = _find(dataset, root, org)
+    found = {
+        "path": str(cached.data),
+        "dataset": cached.label.dataset,
+        "version": cached.label.version,
+    }
+    print_json(found) if json else print(cached.data)
+
+
+@app.command("exec")
+def execute(
+    dataset: DatasetRef,
+    command: Annotated[list[str], Argument(metavar="-- COMMAND...")],
+    no_mount: Annotated[
+        bool, Option("--no-mount", help="Give the job the dataset's folder in DATA_DIR instead.")
+    ] = False,
+    root: Root = None,
+    org: Org = None,
+) -> None:
+    """Run a command with a cached dataset at /data. Needs no network."""
+    from silo.cluster.mount import run
+
+    raise Exit(run(_find(dataset, root, org).data, command, mount=not no_mount))
+
+
+def _find(dataset: str, root: str | None, org: str | None) -> "Cached":
+    from silo.cluster.root import Root
+
+    return Root.at(root).find(dataset, org)

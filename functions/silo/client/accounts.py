@@ -1,0 +1,64 @@
+"""Organisations, members and tokens."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from silo.client.api import Api
+from silo.client.login import Login, full_url, save_login, saved_login
+from silo.model.accounts import Identity, MemberInfo, OrgInfo, Role, TokenInfo
+
+
+def sign_in(url: str, secret: str) -> Identity:
+    """Takes an invite or a token, and saves the login for later commands."""
+    url, secret = full_url(url), secret.strip()
+    if secret.startswith("silo_invite_"):
+        saved = saved_login()
+        api = Api(url, saved.token if saved and saved.url == url else "")
+        identity = api.call("POST", "/login", Identity, {"invite": secret})
+    else:
+        identity = replace(Api(url, secret).call("GET", "/me", Identity), token=secret)
+    save_login(Login(url, identity.token or "", identity.org))
+    return identity
+
+
+@dataclass(frozen=True)
+class Orgs:
+    _api: Api
+
+    def create(self, name: str) -> OrgInfo:
+        return self._api.call("POST", "/orgs", OrgInfo, {"name": name})
+
+    def list(self) -> Iterator[OrgInfo]:
+        return self._api.pages("/orgs", OrgInfo)
+
+
+@dataclass(frozen=True)
+class Members:
+    _api: Api
+
+    def add(self, email: str, role: Role | None = None) -> MemberInfo:
+        """For someone new, the reply holds an invite that works once, within seven days."""
+        return self._api.call("POST", "/members", MemberInfo, {"email": email, "role": role})
+
+    def list(self) -> Iterator[MemberInfo]:
+        return self._api.pages("/members", MemberInfo)
+
+    def remove(self, email: str) -> MemberInfo:
+        return self._api.call("DELETE", "/members", MemberInfo, email=email)
+
+
+@dataclass(frozen=True)
+class Tokens:
+    _api: Api
+
+    def identity(self) -> Identity:
+        return self._api.call("GET", "/me", Identity)
+
+    def create(self, name: str) -> TokenInfo:
+        return self._api.call("POST", "/tokens", TokenInfo, {"name": name})
+
+    def list(self) -> Iterator[TokenInfo]:
+        return self._api.pages("/tokens", TokenInfo)
+
+    def revoke(self, id: str) -> TokenInfo:
+        return self._api.call("DELETE", f"/tokens/{id}", TokenInfo)

@@ -1,0 +1,93 @@
+"""Calls to the REST API."""
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+from urllib.parse import quote, urlencode
+
+import msgspec
+import urllib3
+
+from silo.client.pools import pool_for
+from silo.model.base import Page
+from silo.model.errors import SiloError, Unauthorized, Unavailable, error_for
+
+T = TypeVar("T")
+ATTEMPTS = 4
+OUTAGE_SECONDS = 120
+
+
+class _Problem(msgspec.Struct):
+    detail: str
+    field: str | None = None
+
+
+class Api:
+    def __init__(self, url: str, token: str, org: str | None = None) -> None:
+        self.url, self.token, self.org = url, token.strip(), org
+        if not (self.token.isascii() and self.token.isprintable()):
+            raise Unauthorized("The token holds a character that none has. Paste it again.")
+
+    def call(
+        self, method: str, path: str, kind: type[T], body: object = None, **query: object
+    ) -> T:
+        """Passing faults are retried, under one idempotency key so that nothing happens twice."""
+        given = {k: v for k, v in {"org": self.org, **query}.items() if v is not None}
+        url = f"{self.url}/v1{quote(path)}" + (
+            f"?{urlencode(given, quote_via=quote)}" if given else ""
+        )
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
+        if method == "POST":
+            headers["Idempotency-Key"] = os.urandom(16).hex()
+        data = None if body is None else msgspec.json.encode(body)
+        for attempt in range(ATTEMPTS - 1):
+            try:
+                return self._once(method, url, headers, data, kind)
+            except Unavailable:
+                time.sleep(0.1 * 3**attempt)
+        return self._once(method, url, headers, data, kind)
+
+    def pages(self, path: str, kind: type[T], **query: object) -> Iterator[T]:
+        after = None
+        while True:
+            page = self.call("GET", path, Page[kind], after=after, limit=500, **query)  # type: ignore[valid-type]
+            yield from page.items
+            if (after := page.next) is None:
+                return
+
+    def _once(
+        self, method: str, url: str, headers: dict[str, str], data: bytes | None, kind: type[T]
+    ) -> T:
+        try:
+            reply = pool_for(url).request(method, url, headers=headers, body=data)
+        except urllib3.exceptions.HTTPError as error:
+            cause = error.__cause__ or error
+            raise Unavailable(
+                f"Cannot reach {self.url} ({cause}). Check the URL, and that the service is up."
+            ) from error
+        try:
+            if reply.status == 200:
+                return msgspec.json.decode(reply.data, type=kind)
+            problem = msgspec.json.decode(reply.data, type=_Problem)
+        except msgspec.DecodeError as error:
+            strange = Unavailable if error_for(reply.status) is Unavailable else SiloError
+            raise strange(
+                f"{self.url} did not answer as Silo does (HTTP {reply.status}). Check the URL."
+            ) from error
+        raise error_for(reply.status)(problem.detail, field=problem.field)
+
+
+def poll(first: T, refresh: Callable[[T], T], ended: Callable[[T], bool]) -> Iterator[T]:
+    """Yields each state until the last. It slows down as the wait grows, and rides out outages."""
+    state, started = first, time.monotonic()
+    answered = started
+    yield state
+    while not ended(state):
+        time.sleep(min(2.0, max(0.05, (time.monotonic() - started) / 25)))
+        try:
+            state, answered = refresh(state), time.monotonic()
+        except Unavailable:
+            if time.monotonic() - answered > OUTAGE_SECONDS:
+                raise
+        yield state

@@ -1,0 +1,63 @@
+from contextlib import suppress
+
+from silo.handlers.api.app import app
+from silo.handlers.api.callers import AnyUser, OrgMember, Paged, bearer
+from silo.handlers.runtime import cloud
+from silo.model.accounts import Identity, MemberInfo, OrgInfo, TokenInfo
+from silo.model.base import Page
+from silo.model.errors import Unauthorized
+from silo.service import members, orgs, tokens
+from silo.service.access import Caller, identify
+
+
+@app.post("/v1/login", summary="Trade an invite for a token")
+def accept_invite(request: members.Acceptance) -> Identity:
+    caller = None
+    with suppress(Unauthorized):
+        caller = identify(cloud(), bearer())
+    return members.accept(cloud(), request, caller if isinstance(caller, Caller) else None)
+
+
+@app.get("/v1/me", summary="Who this token belongs to")
+def show_identity(caller: AnyUser) -> Identity:
+    return tokens.identity(caller)
+
+
+@app.post("/v1/tokens", summary="Create an API token")
+def create_token(actor: OrgMember, request: tokens.NewToken) -> TokenInfo:
+    return tokens.create(actor, request)
+
+
+@app.get("/v1/tokens", summary="List your API tokens")
+def list_tokens(caller: AnyUser, paging: Paged) -> Page[TokenInfo]:
+    return tokens.list_tokens(caller, paging)
+
+
+@app.delete("/v1/tokens/<token_id>", summary="Revoke one of your API tokens")
+def revoke_token(caller: AnyUser, token_id: str) -> TokenInfo:
+    return tokens.revoke(caller, token_id)
+
+
+@app.post("/v1/orgs", summary="Create an organisation that you own")
+def create_org(caller: AnyUser, request: orgs.NewOrg) -> OrgInfo:
+    return orgs.create(caller.cloud, caller.user, request)
+
+
+@app.get("/v1/orgs", summary="List your organisations")
+def list_orgs(caller: AnyUser, paging: Paged) -> Page[OrgInfo]:
+    return orgs.list_orgs(caller, paging)
+
+
+@app.post("/v1/members", summary="Add or invite a member, or change a role")
+def add_member(actor: OrgMember, request: members.NewMember) -> MemberInfo:
+    return members.add(actor, request)
+
+
+@app.get("/v1/members", summary="List the members")
+def list_members(actor: OrgMember, paging: Paged) -> Page[MemberInfo]:
+    return members.list_members(actor, paging)
+
+
+@app.delete("/v1/members", summary="Remove a member, or leave")
+def remove_member(actor: OrgMember, email: str) -> MemberInfo:
+    return members.remove(actor, email)

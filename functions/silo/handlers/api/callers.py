@@ -1,0 +1,59 @@
+"""A route says who may call it by the type of its first parameter."""
+
+import re
+from typing import Annotated
+
+from aws_lambda_powertools.event_handler import Depends
+
+from silo.handlers.api.app import app
+from silo.handlers.runtime import cloud
+from silo.model.errors import Forbidden, Invalid
+from silo.service.access import Actor, Agent, Caller, act_in, identify
+from silo.service.paging import MAX_PAGE, Paging
+
+
+def asked_org() -> str | None:
+    return app.current_event.query_string_parameters.get("org")
+
+
+def bearer() -> str:
+    scheme, _, secret = app.current_event.headers.get("authorization", "").partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else ""
+
+
+def _user() -> Caller:
+    caller = identify(cloud(), bearer())
+    if isinstance(caller, Agent):
+        raise Forbidden("A cluster token cannot do this. Use your own token.")
+    return caller
+
+
+def _member() -> Actor:
+    return act_in(_user(), asked_org())
+
+
+def _agent() -> Agent:
+    caller = identify(cloud(), bearer())
+    if not isinstance(caller, Agent):
+        raise Forbidden("This needs a cluster's token. Set SILO_CLUSTER_TOKEN.")
+    return caller
+
+
+def _reader() -> Actor | Agent:
+    caller = identify(cloud(), bearer())
+    return caller if isinstance(caller, Agent) else act_in(caller, asked_org())
+
+
+def _paging() -> Paging:
+    query = app.current_event.query_string_parameters
+    limit = query.get("limit", "100")
+    if not (re.fullmatch("[0-9]{1,9}", limit) and 1 <= int(limit) <= MAX_PAGE):
+        raise Invalid(f"'limit' must be a number from 1 to {MAX_PAGE}.", field="limit")
+    return {"after": query.get("after") or None, "limit": int(limit)}
+
+
+AnyUser = Annotated[Caller, Depends(_user)]
+OrgMember = Annotated[Actor, Depends(_member)]
+ClusterAgent = Annotated[Agent, Depends(_agent)]
+MemberOrAgent = Annotated[Actor | Agent, Depends(_reader)]
+Paged = Annotated[Paging, Depends(_paging)]

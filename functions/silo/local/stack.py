@@ -1,0 +1,156 @@
+"""Local mode: the service, an operator, and a cluster `local` with its agent."""
+
+import fcntl
+import json
+import shlex
+import shutil
+import socket
+import subprocess
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from silo.client import Silo
+from silo.cluster.agent import run_agent
+from silo.cluster.keeper import Keeper
+from silo.cluster.root import Root
+from silo.local.deploy import deploy
+from silo.local.process import aws_session, emulator
+from silo.model.errors import Conflict, SiloError, Unauthorized
+from silo.store.disk import write_atomically
+
+OPERATOR = {"email": "operator@localhost", "org": "default"}
+CLUSTER = "local"
+
+
+class _Saved(msgspec.Struct):
+    format: int = 1
+    port: int = 0
+    token: str = ""
+    cluster_token: str = ""
+    store: str | None = None
+    """The outside silo, if there is one."""
+
+
+@dataclass(frozen=True)
+class LocalStack:
+    silo: Silo
+    root: Root
+    env: dict[str, str]
+    outputs: dict[str, str]
+    process: subprocess.Popen[str]
+
+
+@contextmanager
+def local_stack(
+    folder: Path, port: int | None = None, settings: Mapping[str, str] | None = None
+) -> Iterator[LocalStack]:
+    """`settings` are the Lambdas' extra environment. Without `port`, the last one is kept."""
+    folder, settings = folder.expanduser().absolute(), settings or {}
+    with ExitStack() as running:
+        saved = running.enter_context(_opened(folder, settings))
+        listener = _listen(port, saved.port)
+        saved.port = listener.getsockname()[1]
+        url = f"http://127.0.0.1:{saved.port}"
+        process = running.enter_context(emulator(folder, listener, settings))
+        aws = aws_session()
+        outputs = deploy(aws, url)
+        print(outputs["ApiId"], file=process.stdin)
+        functions = aws.client("lambda", endpoint_url=url)
+
+        def invoke(function: str, event: object) -> Any:
+            reply = functions.invoke(FunctionName=outputs[function], Payload=json.dumps(event))
+            if "FunctionError" in reply:
+                raise SiloError(f"The local service did not start. See {folder / 'service.log'}.")
+            return json.load(reply["Payload"])
+
+        if saved.token:
+            invoke("SweepFunction", {"everything": True})
+        if not _works(url, saved.token):
+            saved.token = invoke("BootstrapFunction", OPERATOR)["token"]
+        silo, root = Silo(url, saved.token, OPERATOR["org"]), Root(folder / "root")
+        saved.cluster_token = _cluster_token(silo, root, saved.cluster_token)
+        write_atomically(folder / "local.json", msgspec.json.encode(saved), 0o600)
+        running.enter_context(agent_thread(Keeper(root, url, saved.cluster_token)))
+        env = {
+            "SILO_URL": url,
+            "SILO_TOKEN": saved.token,
+            "SILO_ROOT": str(root.path),
+            "SILO_CLUSTER_TOKEN": saved.cluster_token,
+        }
+        exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in env.items())
+        write_atomically(folder / "env", exports.encode(), 0o600)
+        yield LocalStack(silo, root, env, outputs, process)
+
+
+@contextmanager
+def agent_thread(keeper: Keeper) -> Iterator[None]:
+    stop = threading.Event()
+
+    def run() -> None:
+        with suppress(Unauthorized):  # A user may rotate this cluster's token, to run their own.
+            run_agent(keeper, stop)
+
+    thread = threading.Thread(target=run, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join(10)
+
+
+@contextmanager
+def _opened(folder: Path, settings: Mapping[str, str]) -> Iterator[_Saved]:
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (folder / "lock").exists() and (
+        ours := {"env", "tmp"} & {p.name for p in folder.iterdir()}
+    ):
+        raise Conflict(
+            f"{folder} holds {min(ours)!r}, which would be replaced. Choose another --dir."
+        )
+    with (folder / "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Conflict(f"Silo is running in {folder} already. Stop it first.") from None
+        (folder / "env").unlink(missing_ok=True)
+        shutil.rmtree(folder / "tmp", ignore_errors=True)
+        (folder / "state").mkdir(0o700, exist_ok=True)
+        store = settings.get("SILO_STORE_BUCKET")
+        saved = _Saved(store=store)
+        with suppress(FileNotFoundError):
+            saved = msgspec.json.decode((folder / "local.json").read_bytes(), type=_Saved)
+        if saved.store != store:
+            place = f"the bucket {saved.store!r}" if saved.store else "no outside bucket"
+            raise Conflict(f"{folder} was made with {place}. Start it so, or choose another --dir.")
+        yield saved
+
+
+def _listen(asked: int | None, last: int) -> socket.socket:
+    try:
+        return socket.create_server(("127.0.0.1", asked or last), backlog=1024)
+    except OSError as error:
+        if asked or not last:
+            raise Conflict(f"Cannot listen on port {asked}. Choose another --port.") from error
+        return _listen(None, 0)
+
+
+def _works(url: str, token: str) -> bool:
+    with suppress(Unauthorized):
+        return bool(token and Silo(url, token).tokens.identity())
+    return False
+
+
+def _cluster_token(silo: Silo, root: Root, last: str) -> str:
+    with suppress(Unauthorized):
+        if last and Keeper(root, silo.api.url, last).check_in():
+            return last
+    with suppress(Conflict):
+        return silo.clusters.register(CLUSTER).token or ""
+    return silo.clusters.rotate(CLUSTER).token or ""

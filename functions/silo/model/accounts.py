@@ -1,0 +1,96 @@
+"""Organisations, their members, and the secrets that identify people."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from silo.model.base import Record
+
+Role = Literal["owner", "member"]
+
+
+class User(Record, kw_only=True, frozen=True):
+    KEY = ("{id}", "user")
+
+    id: str
+    email: str
+    operator: bool = False
+    vouched_by: str | None = None
+    """The user whose invite made this account, or None for an operator's."""
+
+
+class Org(Record, kw_only=True, frozen=True):
+    KEY = ("{id}", "org")
+
+    id: str
+    name: str
+    owners: int = 1
+    quota_bytes: int | None = None
+    """Per version. None is the deployment's default."""
+
+
+class Member(Record, kw_only=True, frozen=True):
+    KEY = ("{org}", "member#{email}")
+
+    org: str
+    email: str
+    role: Role
+    user: str | None = None
+    """None until the invite is accepted."""
+    invite: str | None = None
+    """The invite's hash."""
+    invited_by: str | None = None
+
+
+class Invite(Record, kw_only=True, frozen=True):
+    KEY = ("invite#{hash}", "invite")
+
+    hash: str
+    org: str
+    email: str
+
+
+class Token(Record, kw_only=True, frozen=True):
+    KEY = ("{user}", "token#{id}")
+
+    user: str
+    id: str
+    hash: str
+    name: str
+    org: str | None
+    """Where requests act unless they name an organisation."""
+    created_at: int
+
+
+@dataclass(frozen=True)
+class OrgInfo:
+    id: str
+    name: str
+    role: Role
+
+
+@dataclass(frozen=True)
+class MemberInfo:
+    email: str
+    role: Role
+    state: Literal["active", "invited"]
+    invite: str | None = None
+    """Shown once, when it is made."""
+
+
+@dataclass(frozen=True)
+class TokenInfo:
+    id: str
+    name: str
+    created_at: datetime
+    token: str | None = None
+    """Shown once, when it is made."""
+
+
+@dataclass(frozen=True)
+class Identity:
+    email: str
+    operator: bool
+    org: str | None
+    """The organisation that this token acts in by default."""
+    token: str | None = None

@@ -1,0 +1,64 @@
+"""Copies one part of a source into packs, reading only what the version before does not hold."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from silo.aws.cloud import Cloud
+from silo.model.datasets import Version
+from silo.model.messages import Copy
+from silo.service import versions
+from silo.service.datasets import manifest_of
+from silo.service.imports import open_source
+from silo.store.chunks import Chunk, Place
+from silo.store.parts import Piece, reads
+from silo.store.paths import path_for
+from silo.store.writer import PackWriter
+
+
+def copy(cloud: Cloud, message: Copy) -> None:
+    if found := versions.work_for(cloud, message):
+        version, work = found
+        pieces = msgspec.json.decode(work, type=list[Piece])
+        chunks, copied = _copy(cloud, version, reads(pieces))
+        done = sum(piece.length for piece in pieces)
+        versions.finish_part(cloud, version, message.part, chunks, done=done, copied=copied)
+
+
+def _copy(cloud: Cloud, version: Version, ranges: list[Piece]) -> tuple[list[Chunk], int]:
+    starts = [(_first_chunk(read), read) for read in ranges]
+    base = cloud.table.get(Version, id=version.base or "")
+    known: Mapping[Place, Chunk] = {}
+    if base:
+        known = manifest_of(cloud, base).at(
+            p for chunk, read in starts for p in read.places(chunk.path)
+        )
+    # Two stores may give different content the same stamp.
+    stamps_hold = base is not None and base.source.location == version.source.location
+    wanted = []
+    with PackWriter(cloud.packs(version.dataset).put) as writer:
+        for chunk, read in starts:
+            held = [known[place] for place in read.places(chunk.path) if place in known]
+            if not read.length:
+                writer.add(chunk)
+            elif stamps_hold and _unchanged(held, chunk, read):
+                writer.chunks += held
+            else:
+                wanted.append((chunk, read))
+        bodies = open_source(cloud, version).read(read for _, read in wanted)
+        for (chunk, _), body in zip(wanted, bodies, strict=True):
+            writer.add_range(chunk, body, known)
+    return writer.chunks, sum(read.length for _, read in wanted)
+
+
+def _first_chunk(read: Piece) -> Chunk:
+    entry, path = read.entry, path_for(read.entry.key)
+    key = "" if path == entry.key else entry.key
+    if path.endswith("/"):
+        return Chunk(path, "dir", 0)
+    return Chunk(path, "file", entry.size, read.offset, stamp=entry.stamp, key=key)
+
+
+def _unchanged(held: list[Chunk], first: Chunk, read: Piece) -> bool:
+    same = (first.size, first.stamp, first.key)
+    return sum(c.length for c in held if (c.size, c.stamp, c.key) == same) == read.length

@@ -1,0 +1,138 @@
+"""A Lambda with a role of its own, which allows only what is asked for here."""
+
+from typing import Self
+
+from aws_cdk import Duration, RemovalPolicy
+from aws_cdk import aws_events as events
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_logs as logs
+from aws_cdk import aws_s3 as s3
+from aws_cdk import aws_sqs as sqs
+from aws_cdk.aws_lambda_event_sources import SqsEventSource
+from constructs import Construct
+
+from infra.storage import Storage
+
+RECEIVES = 5
+ONE_VCPU = 1769
+
+
+class WorkQueue(Construct):
+    def __init__(self, scope: Construct, name: str, seconds: int) -> None:
+        """`seconds` is how long its worker may take."""
+        super().__init__(scope, f"{name.title()}Queue")
+        self.name, self.seconds = name, seconds
+        self.dead_letters = self._queue("DeadLetters")
+        self.queue = self._queue(
+            "Queue",
+            visibility=Duration.seconds(6 * seconds),
+            dead_letters=sqs.DeadLetterQueue(queue=self.dead_letters, max_receive_count=RECEIVES),
+        )
+
+    def _queue(
+        self,
+        id: str,
+        visibility: Duration | None = None,
+        dead_letters: sqs.DeadLetterQueue | None = None,
+    ) -> sqs.Queue:
+        return sqs.Queue(
+            self,
+            id,
+            visibility_timeout=visibility,
+            dead_letter_queue=dead_letters,
+            retention_period=Duration.days(14),
+            encryption=sqs.QueueEncryption.SQS_MANAGED,
+            enforce_ssl=True,
+        )
+
+
+class Function(Construct):
+    """Runs `silo.handlers.<name>`. Every function may read and change the table's items."""
+
+    def __init__(
+        self,
+        scope: Construct,
+        name: str,
+        code: lambda_.Code,
+        storage: Storage,
+        bus: events.EventBus,
+        *,
+        seconds: int,
+        megabytes: int = ONE_VCPU,
+    ) -> None:
+        super().__init__(scope, name.title())
+        self._storage = storage
+        log_group = logs.LogGroup(
+            self,
+            "Logs",
+            retention=logs.RetentionDays.ONE_MONTH,
+            removal_policy=RemovalPolicy.DESTROY,
+        )
+        self.function = lambda_.Function(
+            self,
+            "Function",
+            code=code,
+            handler=f"silo.handlers.{name}.handler",
+            runtime=lambda_.Runtime.PYTHON_3_13,
+            architecture=lambda_.Architecture.ARM_64,
+            memory_size=megabytes,
+            timeout=Duration.seconds(seconds),
+            log_group=log_group,
+            role=iam.Role(self, "Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com")),
+            environment={"SILO_TABLE": storage.table.table_name, "SILO_BUS": bus.event_bus_name},
+        )
+        self.allow("logs", "CreateLogStream PutLogEvents", log_group.log_group_arn)
+        self.allow("events", "PutEvents", bus.event_bus_arn)
+        self.allow(
+            "dynamodb",
+            "GetItem BatchGetItem Query PutItem UpdateItem DeleteItem ConditionCheckItem",
+            storage.table.table_arn,
+        )
+
+    def allow(self, service: str, actions: str, *resources: str) -> Self:
+        names = [f"{service}:{action}" for action in actions.split()]
+        self.function.add_to_role_policy(iam.PolicyStatement(actions=names, resources=[*resources]))
+        return self
+
+    def setting(self, name: str, value: str) -> Self:
+        self.function.add_environment(f"SILO_{name.upper()}", value)
+        return self
+
+    def silo(self, actions: str, *folders: str) -> Self:
+        """Access to those folders of every dataset."""
+        keys = [f"datasets/*/{folder}/*" for folder in folders]
+        return self._objects("bucket", self._storage.silo, actions, keys)
+
+    def work(self, actions: str, folder: str = "work") -> Self:
+        return self._objects("work_bucket", self._storage.work, actions, [f"{folder}/*"])
+
+    def keys(self, action: str) -> Self:
+        key = self._storage.key.key_arn
+        return self.setting("key", key).allow("kms", action, key)
+
+    def sends_to(self, *queues: WorkQueue) -> Self:
+        for each in queues:
+            self.setting(f"queue_{each.name}", each.queue.queue_url)
+        return self.allow("sqs", "SendMessage", *(each.queue.queue_arn for each in queues))
+
+    def consumes(self, source: WorkQueue, workers: int = 2) -> Self:
+        self.function.add_event_source(
+            SqsEventSource(
+                source.queue, batch_size=1, max_concurrency=workers, report_batch_item_failures=True
+            )
+        )
+        return self.setting(f"queue_{source.name}", source.queue.queue_url)
+
+    def continues_itself(self) -> Self:
+        """Lambda would cut the chain after 16 hops. The code has its own limit."""
+        resource = self.function.node.default_child
+        assert isinstance(resource, lambda_.CfnFunction)
+        resource.recursive_loop = "Allow"
+        return self
+
+    def _objects(self, setting: str, bucket: s3.Bucket, actions: str, keys: list[str]) -> Self:
+        if "GetObject" in actions:
+            self.allow("s3", "ListBucket", bucket.bucket_arn)  # Or a missing key looks forbidden.
+        self.allow("s3", actions, *map(bucket.arn_for_objects, keys))
+        return self.setting(setting, bucket.bucket_name)

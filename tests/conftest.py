@@ -1,0 +1,33 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+pytest_plugins = ["tests.support.fixtures"]
+
+settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("quick")
+
+# No test may see the developer's login or reach their AWS account.
+for name in [name for name in os.environ if name.startswith(("AWS_", "SILO_"))]:
+    del os.environ[name]
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    CDK_DISABLE_CLI_TELEMETRY="true",
+    HF_HUB_DISABLE_TELEMETRY="1",
+)
+
+
+@pytest.fixture(autouse=True)
+def _own_login(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path_factory.mktemp("config")))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"CI allows no skips: {report.longrepr}"
+    return report

@@ -1,0 +1,84 @@
+import os
+import signal
+import subprocess
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+import urllib3
+
+from infra.bundle import REPOSITORY
+from tests.support.programs import Shell, free_port, local_up, need, until
+from tests.support.trees import read_tree
+
+
+def processes_of(folder):
+    """The emulator and its Lambdas, by the folder in their environment."""
+    found = {}
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if f"STATE_DIR={folder}/".encode() in (
+                environment := (process / "environ").read_bytes()
+            ):
+                found[int(process.name)] = environment
+    return found
+
+
+def test_what_was_acknowledged_survives_killing_a_worker_and_then_everything(tmp_path, store):
+    store.objects = {f"{n}.txt": b"%d" % n for n in range(20)}
+    reading, release = threading.Event(), threading.Event()
+
+    def stall(request, key, reply):
+        if key == "7.txt":
+            reading.set()
+            release.wait()
+        return reply
+
+    with local_up(tmp_path) as stack:
+        silo = stack.silo
+        first = silo.datasets.wait(
+            silo.imports.from_bucket("data", name="first", endpoint=store.url)
+        )
+        store.tamper = stall
+        keys = {"access_key_id": "id", "secret_access_key": "secret"}
+        second = silo.imports.from_bucket("data", name="second", endpoint=store.url, **keys)
+        assert reading.wait(60)
+        running = processes_of(tmp_path)
+        workers = [pid for pid, env in running.items() if b"FUNCTION_NAME=Silo-Copy" in env]
+        assert workers
+        for pid in dict.fromkeys([*workers, *running, stack.process.pid]):
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+    release.set()
+    with local_up(tmp_path, "--port", free_port()) as stack:
+        assert stack.silo.api.token == silo.api.token
+        assert stack.silo.datasets.wait(second).manifest == first.manifest
+        assert read_tree(stack.shell.json("pull", "first")["path"]) == store.objects
+        assert "running in" in stack.shell.run("local", "up", "--dir", tmp_path, code=1).stderr
+        stack.process.send_signal(signal.SIGINT)
+        assert stack.process.wait() == 0
+    until(lambda: not processes_of(tmp_path), seconds=5)
+
+
+def test_a_web_page_cannot_reach_the_emulator(stack):
+    signed = {"Authorization": "AWS4-HMAC-SHA256 Credential=x/1/us-east-1/s3/aws4_request"}
+    assert urllib3.request("GET", stack.silo.api.url, headers=signed).status == 200
+    assert (
+        urllib3.request("GET", stack.silo.api.url, headers=signed | {"Origin": "null"}).status
+        == 403
+    )
+    assert urllib3.request("GET", stack.silo.api.url, headers={"Host": "example.com"}).status == 421
+
+
+def test_the_demo_runs_from_a_wheel_installed_elsewhere(tmp_path):
+    uv, pins = need("uv"), REPOSITORY / "infra" / "pins.txt"
+    subprocess.run([uv, "build", "-q", "--wheel", "-o", tmp_path, REPOSITORY], check=True)
+    subprocess.run([uv, "venv", "-q"], cwd=tmp_path, check=True)
+    [wheel] = tmp_path.glob("*.whl")
+    install = [uv, "pip", "install", "-q", "--python", tmp_path / ".venv", "-c", pins]
+    installed = Shell({}, (tmp_path / ".venv" / "bin" / "silo",))
+
+    subprocess.run([*install, wheel], cwd=tmp_path, check=True)
+    assert "'local' extra" in installed.run("demo", cwd=tmp_path, code=1).stderr
+    subprocess.run([*install, f"{wheel}[local]"], cwd=tmp_path, check=True)
+    assert "good: 1,500 reviews" in installed.run("demo", cwd=tmp_path).stdout
