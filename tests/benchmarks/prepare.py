@@ -18,7 +18,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from itertools import cycle
 from pathlib import Path
 
@@ -32,6 +31,13 @@ TOKENIZERS = {
 }
 PEERS = str(Path(__file__).with_name("prepare_peers.py"))
 DOCUMENT_CHARS = 4000
+# A child's peak memory starts at its parent's, so a small process stands in between.
+TIMER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=sys.stderr)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 QUIET = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 
@@ -66,19 +72,17 @@ def write_input(folder, records, size):
 
 def measure(command, output, runs):
     """The median of wall seconds, and the most megabytes that one process held."""
-    seconds = []
+    figures = []
     for _ in range(runs):
         os.sync()
-        with tempfile.TemporaryFile("w+") as log:
-            started = time.perf_counter()
-            process = subprocess.Popen(command, stdout=log, stderr=log, env=os.environ | QUIET)
-            _, status, usage = os.wait4(process.pid, 0)
-            seconds.append(time.perf_counter() - started)
-            if status:
-                log.seek(0)
-                sys.exit(log.read())
+        timed = [sys.executable, "-S", "-c", TIMER, *command]
+        done = subprocess.run(timed, capture_output=True, text=True, env=os.environ | QUIET)
+        if done.returncode:
+            sys.exit(done.stderr)
+        figures.append([*map(float, done.stdout.split())])
         shutil.rmtree(output)
-    return statistics.median(seconds), usage.ru_maxrss / 1024
+    seconds, kilobytes = zip(*figures, strict=True)
+    return statistics.median(seconds), max(kilobytes) / 1024
 
 
 def silo(tokenizer, source, output, runs, *, is_chat=False, **keys):
@@ -119,14 +123,15 @@ def main():
         def compare(label, ours, tools, tokenizer, source):
             print(f"{label}: Silo {ours:.2f} s", end="", flush=True)
             for tool in tools:
-                python, count = (sys.executable, runs) if tool == "map-1x" else (options.peers, 1)
+                python, count = (sys.executable, runs) if "1x" in tool else (options.peers, 1)
                 theirs, _ = measure([python, PEERS, tool, tokenizer, source, out], out, count)
                 print(f", {tool} {theirs:.2f} s ({theirs / ours:.1f}x)", end="", flush=True)
             print()
 
         for name, folder in folders.items():
             ours, _ = silo(folder, text, out, runs)
-            compare(f"Pretraining, {name}", ours, ["datatrove", "map", "map-1x"], folder, text)
+            tools = ["datatrove", "map", "map-1x", "map-1x-numpy"]
+            compare(f"Pretraining, {name}", ours, tools, folder, text)
         smol, gpt2 = folders["SmolLM2"], folders["GPT-2"]
         ours, _ = silo(smol, chats, out, runs, is_chat=True)
         compare("Chat with masks, SmolLM2", ours, ["map-chat"], smol, chats)

@@ -1,7 +1,8 @@
 """What people run today, for prepare.py to time: TOOL TOKENIZER INPUT OUTPUT.
 
 `datatrove`, `map` and `map-chat` need transformers, and so tokenizers 0.23.
-`map-1x` is `datasets.map` moved by hand to tokenizers 1.x. None but datatrove packs.
+`map-1x` is `datasets.map` moved by hand to tokenizers 1.x, and `map-1x-numpy` is that, tuned to
+make no Python lists. None but datatrove packs.
 """
 
 import sys
@@ -71,6 +72,13 @@ def compiled(tokenizer):
 
 
 def map_1x(tokenizer, source, output):
+    def encode(rows):
+        return {"input_ids": [e.ids for e in compiled(tokenizer).encode_batch(rows["text"])]}
+
+    mapped(source, output, encode)
+
+
+def map_1x_numpy(tokenizer, source, output):
     import numpy as np
 
     def encode(rows):
@@ -81,5 +89,11 @@ def map_1x(tokenizer, source, output):
 
 
 if __name__ == "__main__":
-    tools = {"datatrove": datatrove, "map": map_text, "map-chat": map_chat, "map-1x": map_1x}
+    tools = {
+        "datatrove": datatrove,
+        "map": map_text,
+        "map-chat": map_chat,
+        "map-1x": map_1x,
+        "map-1x-numpy": map_1x_numpy,
+    }
     tools[sys.argv[1]](*sys.argv[2:])

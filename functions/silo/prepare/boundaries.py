@@ -36,7 +36,8 @@ class Boundaries:
         self._widths[ids] = [*map(len if self._byte_level else _width, spellings)]
         for id_, text in tokenizer.added.items():
             self._widths[id_] = len(text.encode())
-        self._unknown_word = vocabulary.get(model["unk_token"]) if prefix else None
+        self._unknown = vocabulary.get(model.get("unk_token") or "", model.get("unk_id"))
+        self._has_words = bool(prefix)
 
     def around(
         self, text: str, ids: Tokens, positions: Sequence[int]
@@ -78,20 +79,29 @@ class Boundaries:
             marks = [*accumulate(b - a for a, b in zip(widths[::2], widths[1::2], strict=True))]
             if not marks or marks[-1] == edges[-1]:
                 break
-        found = {
-            end: self._within_word(mark, before, ids, edges)
-            for (_, end), mark, before in zip(steps, marks, encoded[1::2], strict=True)
-        }
-        return [*accumulate((found.get(position, 0) for position in positions), max)]
+        found: dict[int, float] = {0: 0}
+        for (_, end), mark, last, before in zip(
+            steps, marks, texts[1::2], encoded[1::2], strict=True
+        ):
+            found[end] = mark
+            if len(before) and before[-1] == self._unknown:
+                found[end] -= 0.5 * self._swallows(last, before, text[end : end + 1])
+            elif len(before) and self._has_words:
+                found[end] = self._within_word(mark, before, ids, edges)
+        return [*accumulate((found[position] for position in positions), max)]
+
+    def _swallows(self, text: str, ids: Tokens, following: str) -> bool:
+        """Whether the unknown token that ends a text goes on into the next character."""
+        if not following.strip():
+            return False
+        return np.array_equal(self._tokenizer.encode([text + following])[0], ids)
 
     def _within_word(self, mark: int, before: Tokens, ids: Tokens, edges: Tokens) -> float:
         """WordPiece makes one unknown token of a word whose start alone it could have spelled."""
-        if self._unknown_word is None or not len(before) or before[-1] == self._unknown_word:
-            return mark
         word = before[np.flatnonzero(~self._continues[before])[-1] :]
         start = mark - int(self._widths[word].sum())
         index = int(edges.searchsorted(start))
-        return start + 0.5 if index < len(ids) and ids[index] == self._unknown_word else mark
+        return start + 0.5 if index < len(ids) and ids[index] == self._unknown else mark
 
 
 def _width(token: str) -> int:

@@ -22,6 +22,8 @@ from silo.prepare.tokens import (
 from silo.store.flow import batched
 
 NAME = "output_chunk_{}.h5"
+LEVEL = 0
+"""ISA-L's lightest compression: twice as fast as the next, for files a sixth larger."""
 BLOCK_TOKENS = 1 << 15
 """Few enough to stay in the processor's cache from first touch to compression."""
 
@@ -50,9 +52,9 @@ def write(path: Path, samples: Sequence[Sample], config: Config, length: int, pa
             if config.inverted_mask:
                 rows[:, 1] ^= 1
             for row, mask, masked in zip(rows, masks, masks.any(axis=1), strict=True):
-                data.write_direct_chunk((index, 0, 0), isal_zlib.compress(row, 1))
+                data.write_direct_chunk((index, 0, 0), isal_zlib.compress(row, LEVEL))
                 if hidden and masked:
-                    hidden.write_direct_chunk((index, 0), isal_zlib.compress(mask, 1))
+                    hidden.write_direct_chunk((index, 0), isal_zlib.compress(mask, LEVEL))
                 index += 1
         if config.is_multimodal:
             _write_images(file, samples, config, length)
@@ -95,4 +97,4 @@ def _write_images(file: h5py.File, samples: Sequence[Sample], config: Config, le
         places = np.full(slots * patches, length, np.int32)
         found = np.flatnonzero(sample.tokens & IMAGE)
         places[: len(found)] = found
-        located.write_direct_chunk((index, 0, 0), isal_zlib.compress(places, 1))
+        located.write_direct_chunk((index, 0, 0), isal_zlib.compress(places, LEVEL))

@@ -54,6 +54,7 @@ def write(path: Path, samples: Sequence[Sample], config: Config, length: int, pa
         RecordBatch.from_arrays(columns, names=features(config)),
         path,
         compression="zstd(1)",
+        dictionary_enabled=False,
         max_row_group_size=max(GROUP_TOKENS * len(samples) // len(tokens), 1),
     )
     return int(np.count_nonzero(trained))

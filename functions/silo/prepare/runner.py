@@ -1,5 +1,6 @@
 """Runs a whole preparation on this machine's processors."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -110,6 +111,7 @@ def _workers(tasks: _Tasks, work: Sequence[Unit | Mix]) -> Iterator[Iterator[Res
     if count == 1:
         yield map(tasks.do, work)
         return
+    gc.freeze()  # Or each worker's collector would touch, and so copy, all that it inherits.
     pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start, (tasks,))
     others = set(multiprocessing.active_children())
     try:

@@ -21,7 +21,14 @@ class BadFile(Exception):
     """Nothing more can be read from a file."""
 
 
-DAMAGE = (EOFError, OSError, TarError, isal_zlib.error, lzma.LZMAError, zstandard.ZstdError)
+DAMAGE: tuple[Any, ...] = (
+    EOFError,
+    OSError,
+    TarError,
+    isal_zlib.error,
+    lzma.LZMAError,
+    zstandard.ZstdError,
+)
 """What libraries raise on bad bytes. Theirs is the `OSError` without a number."""
 
 
