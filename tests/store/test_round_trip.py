@@ -80,7 +80,9 @@ def test_a_flipped_bit_is_caught_and_names_the_file(tmp_path, data):
         [Chunk("/etc/out", "file", 0)],
         [Chunk("b", "file", 0), Chunk("a", "file", 0)],
         [Chunk("a", "file", 2 * MIB)],
-        [Chunk("a", "link", 0, target="/etc"), Chunk("a.x", "file", 0), Chunk("a/out", "file", 0)],
+        [Chunk("a/b", "link", 0, target="../../etc")],
+        [Chunk("a/b", "link", 0, target="c/../..")],
+        [Chunk("a", "link", 0, target="b"), Chunk("a.x", "file", 0), Chunk("a/out", "file", 0)],
     ],
 )
 def test_what_is_not_one_whole_tree_is_refused(chunks):

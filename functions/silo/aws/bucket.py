@@ -54,6 +54,11 @@ class Folder:
             params["Range"] = f"bytes={only[0]}-{only[1] - 1}"
         return self.client.generate_presigned_url("get_object", params, ExpiresIn=LINK_SECONDS)
 
+    def put_link(self, name: str, size: int) -> str:
+        """A signed URL that takes a body of just that size."""
+        params = {"Bucket": self.bucket, "Key": self.prefix + name, "ContentLength": size}
+        return self.client.generate_presigned_url("put_object", params, ExpiresIn=LINK_SECONDS)
+
     @contextmanager
     def _explained(self, name: str) -> Iterator[None]:
         try:

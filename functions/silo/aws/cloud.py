@@ -45,6 +45,10 @@ class Cloud:
         """Plan pages and manifest parts, which matter only until the version is sealed."""
         return Folder(self._s3, self.settings.work_bucket) / "work" / version
 
+    def uploads(self, version: str) -> Folder:
+        """Where clients stage bytes. Nothing here is trusted."""
+        return Folder(self._s3, self.settings.work_bucket) / "uploads" / version
+
     def packs(self, dataset: str) -> Folder:
         return self.silo / dataset / "packs"
 

@@ -51,3 +51,7 @@ Root = Annotated[str | None, Option("--root", envvar="SILO_ROOT", help="The cach
 DatasetRef = Annotated[
     str, Argument(metavar="DATASET", help="An id, NAME or ORG/NAME, with an optional @VERSION.")
 ]
+Globs = Annotated[list[str] | None, Option(metavar="GLOB", help="Of whole paths; may be repeated.")]
+ReplaceSource = Annotated[
+    bool, Option("--replace-source", help="Let an existing name take a different source.")
+]

@@ -11,6 +11,7 @@ from silo.client.clusters import Caches, Clusters
 from silo.client.datasets import Datasets
 from silo.client.imports import Imports
 from silo.client.login import find_login
+from silo.client.uploads import Uploads
 
 __all__ = ["Silo"]
 
@@ -28,5 +29,6 @@ class Silo:
         self.tokens = Tokens(self.api)
         self.datasets = Datasets(self.api)
         self.imports = Imports(self.api)
+        self.uploads = Uploads(self.api)
         self.clusters = Clusters(self.api)
         self.caches = Caches(self.api)

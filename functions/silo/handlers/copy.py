@@ -1,5 +1,6 @@
 from silo.handlers.worker import Job, worker
-from silo.model.messages import Copy
+from silo.model.messages import CheckUpload, Copy
 from silo.service.copy import copy
+from silo.service.staged import check_upload
 
-handler = worker(Job(Copy, copy))
+handler = worker(Job(Copy, copy), Job(CheckUpload, check_upload))

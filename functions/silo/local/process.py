@@ -47,7 +47,8 @@ def aws_session() -> boto3.Session:
 def _settings(folder: Path, port: int) -> dict[str, str]:
     bypass = ",".join(filter(None, [os.environ.get("no_proxy"), "127.0.0.1,localhost"]))
     return {
-        "GATEWAY_PORT": str(port),
+        "GATEWAY_PORT": "0",  # Only a part of queues' names, which must outlast a change of port.
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}",
         "MINISTACK_HOST": "127.0.0.1",
         "IOT_MTLS_ENABLED": "0",
         "SFTP_ENABLED": "0",

@@ -160,14 +160,26 @@ def work_for(cloud: Cloud, message: Copy) -> tuple[Version, msgspec.Raw] | None:
 
 
 def finish_part(
-    cloud: Cloud, version: Version, number: int, chunks: list[Chunk], *, done: int, copied: int
+    cloud: Cloud,
+    version: Version,
+    number: int,
+    chunks: list[Chunk],
+    *,
+    done: int,
+    copied: int,
+    files: int = 0,
+    bytes: int = 0,
 ) -> None:
-    """Records a part whose packs are all in the silo. Only the first worker to do so counts."""
+    """Records a part whose packs are all in the silo. Only the first worker to do so counts.
+
+    `files` and `bytes` are for output that the plan could not count in advance.
+    """
     part = Part(version=version.id, number=number, hash=None, expires=now() + WORK_KEPT)
     if chunks:
         shard = write_shard(sorted(chunks, key=place), cloud.work(version.id).put)
         part = replace(part, hash=shard.hash, path=shard.path, offset=shard.offset)
     counts = {"parts_done": 1, "bytes_done": done, "bytes_copied": copied}
+    counts |= {"files": files, "bytes": bytes}
     cloud.table.write(Create(part), Update(version, set=progress(), add=counts, when=RUNNING))
     seal_if_ready(cloud, version.id)
 

@@ -33,3 +33,10 @@ def fault(path: str) -> str | None:
         if max(map(len, encoded.split(b"/"))) > MAX_SEGMENT_BYTES:
             return f"has a part longer than {MAX_SEGMENT_BYTES} bytes"
     return None
+
+
+def leads_outside(path: str, target: str) -> bool:
+    """Whether a link could. With `..` only at its start, other links cannot help it out."""
+    segments = [segment for segment in target.split("/") if segment not in ("", ".")]
+    climbs = segments.count("..")
+    return target.startswith("/") or climbs > path.count("/") or ".." in segments[climbs:]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from silo.model.errors import Damaged, Invalid
 from silo.store.chunks import CHUNK_BYTES, Chunk
-from silo.store.paths import fault
+from silo.store.paths import fault, leads_outside
 
 
 def checked(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
@@ -41,7 +41,7 @@ def _check_start(last: Chunk, chunk: Chunk) -> None:
         or chunk.offset
         or (chunk.kind == "dir") != (chunk.path[-1] == "/")
         or (chunk.kind == "link") != bool(chunk.target)
-        or "\0" in chunk.target
+        or (chunk.target and ("\0" in chunk.target or leads_outside(chunk.path, chunk.target)))
         or (chunk.size and chunk.kind in ("dir", "link"))
     ):
         raise Damaged(f"The manifest's entry for {chunk.path!r} is malformed or out of order.")
