@@ -30,3 +30,7 @@ def _pool(proxy: str | None) -> urllib3.PoolManager:
     return urllib3.ProxyManager(
         address.url, proxy_headers=login, maxsize=32, timeout=_TIMEOUT, retries=False
     )
+
+
+# Forked workers must not share their parent's keep-alive sockets.
+os.register_at_fork(after_in_child=_pool.cache_clear)

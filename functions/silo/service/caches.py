@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from silo.aws.cloud import Cloud
 from silo.aws.writes import Fields, Replace, Update
-from silo.model.base import MINUTE, Event, Page, now
+from silo.model.base import DAY, MINUTE, Event, Page, now
 from silo.model.clusters import FILLING, WANTED, Cache, CacheInfo, CacheState, Cluster
 from silo.model.datasets import Dataset, Version
 from silo.model.errors import Conflict, NotFound
@@ -17,6 +17,7 @@ from silo.service.events import commit, event, left_to_sweep
 from silo.service.paging import Paging
 
 STALL = 2 * MINUTE
+GIVE_UP_ON_AGENT = DAY
 
 
 class NewCaches(BaseModel, extra="forbid"):
@@ -54,6 +55,21 @@ def list_caches(actor: Actor, cluster_name: str, paging: Paging) -> Page[CacheIn
 def fail(cloud: Cloud, message: Dispatch, reason: str) -> None:
     if cache := cache_of(cloud, message):
         move(cloud, cache, "failed", {"error": reason}, when={"state": FILLING})
+
+
+def redrive(cloud: Cloud, cache: Cache) -> None:
+    """The sweep's chore for a cache that has stalled."""
+    unmoved = {"due": cache.due}
+    if cache.state == "downloading":
+        move(cloud, cache, "queued", {}, unmoved)
+    elif now() - cache.progressed_at > GIVE_UP_ON_AGENT:
+        error = "No agent took this for a day. Start `silo agent` on the cluster and ask again."
+        move(cloud, cache, "failed", {"error": error}, unmoved)
+        return
+    else:
+        cloud.table.write(Update(cache, set={"due": now() + STALL}, when=unmoved))
+    if cache.bytes_lacking is None:
+        cloud.queues.send(dispatch_of(cache))
 
 
 def move(cloud: Cloud, cache: Cache, state: CacheState, changes: Fields, when: Fields) -> bool:
