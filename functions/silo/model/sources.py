@@ -42,6 +42,7 @@ class Keys(Struct, kw_only=True, frozen=True, omit_defaults=True):
     access_key_id: str | None = None
     secret_access_key: str | None = None
     session_token: str | None = None
+    hub_token: str | None = None
 
     def __repr__(self) -> str:
         return "Keys(...)"

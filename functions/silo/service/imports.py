@@ -17,15 +17,19 @@ from silo.sources.bucket import Bucket
 from silo.sources.web import shared_web
 
 
-class BucketImport(BaseModel, extra="forbid"):
+class Credentials(BaseModel, extra="forbid"):
+    access_key_id: str = Field("", max_length=256, description="Empty for a public bucket.")
+    secret_access_key: SecretStr = SecretStr("")
+    session_token: SecretStr = SecretStr("")
+    hub_token: SecretStr = SecretStr("")
+
+
+class BucketImport(Credentials):
     name: str | None = None
     bucket: str = Field(max_length=1300, description="A name, or s3://BUCKET[/PREFIX].")
     prefix: str = Field("", max_length=1024)
     endpoint: str = Field("", max_length=300, description="Empty for AWS.")
     region: str = ""
-    access_key_id: str = Field("", max_length=256, description="Empty for a public bucket.")
-    secret_access_key: SecretStr = SecretStr("")
-    session_token: SecretStr = SecretStr("")
     include: list[str] = Field([], max_length=100)
     exclude: list[str] = Field([], max_length=100)
     replace_source: bool = False
@@ -60,6 +64,15 @@ def import_bucket(actor: Actor, request: BucketImport) -> DatasetInfo:
     return datasets.describe(actor.org.id, dataset, version)
 
 
+def fresh_keys(actor: Actor, version: Version, given: Credentials) -> Keys | None:
+    """Tries `given` on the version's source. None if that needs no keys."""
+    if not isinstance(version.source, BucketSource):
+        return None
+    keys = _keys(given)
+    Bucket(version.source, keys, shared_web(actor.cloud.settings.local), patient=False).check()
+    return keys if keys.access_key_id else None
+
+
 def open_source(cloud: Cloud, version: Version) -> Source:
     keys = cloud.vault.unlock(version.keys, version.id) if version.keys else Keys()
     return Bucket(listed(version), keys, shared_web(cloud.settings.local))
@@ -70,7 +83,7 @@ def listed(version: Version) -> ListedSource:
     return version.source
 
 
-def _keys(request: BucketImport) -> Keys:
+def _keys(request: Credentials) -> Keys:
     given = {
         "access_key_id": request.access_key_id.strip(),
         "secret_access_key": request.secret_access_key.get_secret_value().strip(),
