@@ -9,6 +9,7 @@ from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_logs as logs
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_sqs as sqs
+from aws_cdk.aws_events_targets import SqsQueue
 from aws_cdk.aws_lambda_event_sources import SqsEventSource
 from constructs import Construct
 
@@ -29,6 +30,12 @@ class WorkQueue(Construct):
             visibility=Duration.seconds(6 * seconds),
             dead_letters=sqs.DeadLetterQueue(queue=self.dead_letters, max_receive_count=RECEIVES),
         )
+
+    def takes(self, rule: events.Rule, message: str, **fields: str) -> None:
+        """Turns the rule's events into messages. `fields` are paths into the event."""
+        values = {name: events.EventField.from_path(path) for name, path in fields.items()}
+        body = events.RuleTargetInput.from_object({"type": message, **values})
+        rule.add_target(SqsQueue(self.queue, message=body, dead_letter_queue=self.dead_letters))
 
     def _queue(
         self,
@@ -69,6 +76,7 @@ class Function(Construct):
             retention=logs.RetentionDays.ONE_MONTH,
             removal_policy=RemovalPolicy.DESTROY,
         )
+        self.role = iam.Role(self, "Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"))
         self.function = lambda_.Function(
             self,
             "Function",
@@ -79,7 +87,7 @@ class Function(Construct):
             memory_size=megabytes,
             timeout=Duration.seconds(seconds),
             log_group=log_group,
-            role=iam.Role(self, "Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com")),
+            role=self.role,
             environment={"SILO_TABLE": storage.table.table_name, "SILO_BUS": bus.event_bus_name},
         )
         self.allow("logs", "CreateLogStream PutLogEvents", log_group.log_group_arn)
@@ -101,11 +109,17 @@ class Function(Construct):
 
     def silo(self, actions: str, *folders: str) -> Self:
         """Access to those folders of every dataset."""
+        if secret := self._storage.silo_secret:
+            return self.setting("store_secret", secret).allow(
+                "secretsmanager", "GetSecretValue", secret
+            )
         keys = [f"datasets/*/{folder}/*" for folder in folders]
         return self._objects("bucket", self._storage.silo, actions, keys)
 
-    def work(self, actions: str, folder: str = "work") -> Self:
-        return self._objects("work_bucket", self._storage.work, actions, [f"{folder}/*"])
+    def work(self, actions: str, *folders: str) -> Self:
+        return self._objects(
+            "work_bucket", self._storage.work, actions, [f"{folder}/*" for folder in folders]
+        )
 
     def keys(self, action: str) -> Self:
         key = self._storage.key.key_arn

@@ -8,8 +8,9 @@ from constructs import Construct
 
 
 class Storage(Construct):
-    def __init__(self, scope: Construct, id: str) -> None:
+    def __init__(self, scope: Construct, id: str, silo_secret: str | None) -> None:
         super().__init__(scope, id)
+        self.silo_secret = silo_secret
         text, number = dynamodb.AttributeType.STRING, dynamodb.AttributeType.NUMBER
         self.table = dynamodb.Table(
             self,
@@ -32,6 +33,13 @@ class Storage(Construct):
         )
         self.silo = self._bucket("Silo", expiration=None)
         self.work = self._bucket("Work", expiration=Duration.days(14))
+        self.inbox = self._bucket("Inbox", expiration=None)
+        # The construct's own switch for this would add a custom resource.
+        inbox = self.inbox.node.default_child
+        assert isinstance(inbox, s3.CfnBucket)
+        inbox.add_property_override(
+            "NotificationConfiguration.EventBridgeConfiguration.EventBridgeEnabled", True
+        )
         self.key = kms.Key(
             self,
             "Key",

@@ -178,8 +178,8 @@ class Service(ExitStack):
         [table] = resources("DynamoDB::Table").values()
         shape = ("AttributeDefinitions", "KeySchema", "GlobalSecondaryIndexes", "BillingMode")
         boto3.client("dynamodb").create_table(TableName="silo", **{k: table[k] for k in shape})
-        self.s3.create_bucket(Bucket="silo")
-        self.s3.create_bucket(Bucket="work")
+        for bucket in ("silo", "work", "inbox"):
+            self.s3.create_bucket(Bucket=bucket)
         queues = {
             f"QUEUE_{name.upper()}": self.sqs.create_queue(
                 QueueName=name, Attributes={"VisibilityTimeout": "43200"}
@@ -196,12 +196,21 @@ class Service(ExitStack):
                 self._forward(bus, queue, rule["EventPattern"], rule["Targets"][0])
         key = boto3.client("kms").create_key()["KeyMetadata"]["Arn"]
         names = {"TABLE": "silo", "BUS": "silo", "BUCKET": "silo", "WORK_BUCKET": "work"}
+        roles = {
+            f"{name.upper()}_ROLE": f"arn:aws:iam::123456789012:role/{name}"
+            for name in ("inbox", "reader")
+        }
+        names |= roles | {"INBOX_BUCKET": "inbox"}
         return names | queues | {"KEY": key, "LOCAL": "true", "HEARTBEAT_SECONDS": "1"}
 
     def _forward(self, bus, queue, pattern, declared=()):
         bus.put_rule(Name=queue, EventBusName="silo", EventPattern=json.dumps(pattern))
         target = {"Id": queue, "Arn": f"arn:aws:sqs:us-east-1:123456789012:{queue}"}
-        target |= {k: declared[k] for k in ("InputTransformer",) if k in declared}
+        if "InputTransformer" in declared:
+            # EventBridge puts quotes around a string by itself, and moto does not.
+            given = declared["InputTransformer"]
+            quoted = given["InputTemplate"].replace("<", '"<').replace(">", '>"')
+            target["InputTransformer"] = given | {"InputTemplate": quoted}
         bus.put_targets(Rule=queue, EventBusName="silo", Targets=[target])
 
     def _gateway(self, request):

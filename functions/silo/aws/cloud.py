@@ -1,6 +1,5 @@
 """Everything outside the process that a use case may touch. Clients are made on first use."""
 
-import json
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -10,7 +9,7 @@ from botocore.config import Config
 from silo.aws.bucket import Folder
 from silo.aws.bus import Bus
 from silo.aws.queues import Queues
-from silo.aws.settings import Settings
+from silo.aws.settings import OutsideStore, Settings
 from silo.aws.table import Table
 from silo.aws.vault import Vault
 
@@ -57,25 +56,22 @@ class Cloud:
 
     @cached_property
     def silo(self) -> Folder:
-        settings = self.settings
-        if not settings.store_bucket:
-            return Folder(self._s3, settings.bucket) / "datasets"
-        key_id, secret = settings.store_access_key_id, settings.store_secret_access_key
-        if settings.store_secret:
+        store = self.settings.store
+        if self.settings.store_secret:
             secrets = self.session.client("secretsmanager", config=_QUICK)
-            keys = json.loads(
-                secrets.get_secret_value(SecretId=settings.store_secret)["SecretString"]
-            )
-            key_id, secret = keys["access_key_id"], keys["secret_access_key"]
+            secret = secrets.get_secret_value(SecretId=self.settings.store_secret)
+            store = OutsideStore.model_validate_json(secret["SecretString"])
+        if store is None:
+            return Folder(self._s3, self.settings.bucket) / "datasets"
         client = self.session.client(
             "s3",
-            endpoint_url=settings.store_endpoint,
-            region_name=settings.store_region,
-            aws_access_key_id=key_id,
-            aws_secret_access_key=secret,
+            endpoint_url=store.endpoint,
+            region_name=store.region,
+            aws_access_key_id=store.access_key_id,
+            aws_secret_access_key=store.secret_access_key.get_secret_value(),
             config=_s3_config(on_aws=False),
         )
-        return Folder(client, settings.store_bucket) / "datasets"
+        return Folder(client, store.bucket) / "datasets"
 
     @cached_property
     def _s3(self) -> "S3Client":

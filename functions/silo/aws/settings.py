@@ -3,24 +3,33 @@
 import os
 from typing import Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Json, SecretStr
 
 
-class Settings(BaseModel, frozen=True):
+class OutsideStore(BaseModel, frozen=True, hide_input_in_errors=True):
+    endpoint: str
+    bucket: str
+    region: str = "us-east-1"
+    access_key_id: str
+    secret_access_key: SecretStr
+
+
+class Settings(BaseModel, frozen=True, hide_input_in_errors=True):
     table: str
     bus: str = ""
     key: str = ""
     bucket: str = ""
     work_bucket: str = ""
+    inbox_bucket: str = ""
+    inbox_role: str = ""
+    reader_role: str = ""
+    hub_endpoint: str = "https://huggingface.co"
     queues: dict[str, str] = {}
 
-    store_endpoint: str | None = None
-    """With `store_bucket`, an outside silo. Its keys are given here or in `store_secret`."""
-    store_bucket: str | None = None
-    store_region: str = "us-east-1"
+    store: Json[OutsideStore] | None = None
+    """An outside silo, in local mode."""
     store_secret: str | None = None
-    store_access_key_id: str | None = None
-    store_secret_access_key: str | None = None
+    """On AWS, the secret that holds the same."""
 
     quota_bytes: int = 100 * 10**9
     heartbeat_seconds: int = 30

@@ -11,6 +11,7 @@ from silo.client.clusters import Caches, Clusters
 from silo.client.datasets import Datasets
 from silo.client.imports import Imports
 from silo.client.login import find_login
+from silo.client.preparations import Preparations
 from silo.client.uploads import Uploads
 
 __all__ = ["Silo"]
@@ -30,5 +31,6 @@ class Silo:
         self.datasets = Datasets(self.api)
         self.imports = Imports(self.api)
         self.uploads = Uploads(self.api)
+        self.preparations = Preparations(self.api)
         self.clusters = Clusters(self.api)
         self.caches = Caches(self.api)

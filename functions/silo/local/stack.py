@@ -7,7 +7,7 @@ import shutil
 import socket
 import subprocess
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +20,7 @@ from silo.cluster.agent import run_agent
 from silo.cluster.keeper import Keeper
 from silo.cluster.root import Root
 from silo.local.deploy import deploy
+from silo.local.outside import OutsideStore
 from silo.local.process import aws_session, emulator
 from silo.model.errors import Conflict, SiloError, Unauthorized
 from silo.store.disk import write_atomically
@@ -48,12 +49,13 @@ class LocalStack:
 
 @contextmanager
 def local_stack(
-    folder: Path, port: int | None = None, settings: Mapping[str, str] | None = None
+    folder: Path, port: int | None = None, store: OutsideStore | None = None
 ) -> Iterator[LocalStack]:
-    """`settings` are the Lambdas' extra environment. Without `port`, the last one is kept."""
-    folder, settings = folder.expanduser().absolute(), settings or {}
+    """Without `port`, the last one is kept."""
+    folder = folder.expanduser().absolute()
+    settings = {"SILO_STORE": store.setting} if store else {}
     with ExitStack() as running:
-        saved = running.enter_context(_opened(folder, settings))
+        saved = running.enter_context(_opened(folder, store.bucket if store else None))
         listener = _listen(port, saved.port)
         saved.port = listener.getsockname()[1]
         url = f"http://127.0.0.1:{saved.port}"
@@ -106,7 +108,7 @@ def agent_thread(keeper: Keeper) -> Iterator[None]:
 
 
 @contextmanager
-def _opened(folder: Path, settings: Mapping[str, str]) -> Iterator[_Saved]:
+def _opened(folder: Path, store: str | None) -> Iterator[_Saved]:
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / "lock").exists() and (
         ours := {"env", "tmp"} & {p.name for p in folder.iterdir()}
@@ -122,7 +124,6 @@ def _opened(folder: Path, settings: Mapping[str, str]) -> Iterator[_Saved]:
         (folder / "env").unlink(missing_ok=True)
         shutil.rmtree(folder / "tmp", ignore_errors=True)
         (folder / "state").mkdir(0o700, exist_ok=True)
-        store = settings.get("SILO_STORE_BUCKET")
         saved = _Saved(store=store)
         with suppress(FileNotFoundError):
             saved = msgspec.json.decode((folder / "local.json").read_bytes(), type=_Saved)

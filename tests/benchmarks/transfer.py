@@ -1,0 +1,250 @@
+"""Silo beside tuned rclone and s5cmd, on MinIO.
+
+    python -m tests.benchmarks.transfer                        over loopback
+    tests/benchmarks/wan python -m tests.benchmarks.transfer   over 1 Gbit/s and 25 ms
+
+Whole processes are timed, in turns, and every output is checked. A peer that loses its first
+turn by a quarter or more is not run again.
+"""
+
+import argparse
+import itertools
+import json
+import os
+import statistics
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from tests.benchmarks.workloads import WORKLOADS, change_one_percent, fingerprint
+from tests.support import programs
+
+CASES = ["import", "pull", "download", "upload", "changed"]
+FAR = ("ip", "netns", "exec", os.environ["WAN_FAR_NS"]) if "WAN_FAR_NS" in os.environ else ()
+RCLONE = (
+    "rclone --checkers 32 --fast-list --use-server-modtime --inplace --ignore-checksum "
+    "--s3-use-accept-encoding-gzip=false --no-gzip-encoding --s3-no-check-bucket --s3-no-head "
+    "--s3-disable-checksum"
+)
+S5CMD = "s5cmd --log error --numworkers 256"
+
+
+class Bench:
+    def __init__(self, scratch, minio, stack, runs):
+        self.scratch, self.minio, self.shell, self.runs = scratch, minio, stack.shell, runs
+        self.numbers = itertools.count()
+        self.env = os.environ | {
+            "AWS_ACCESS_KEY_ID": minio.key_id,
+            "AWS_SECRET_ACCESS_KEY": minio.secret,
+            "AWS_REGION": "us-east-1",
+            "S3_ENDPOINT_URL": minio.url,
+            "RCLONE_CONFIG": os.devnull,
+        }
+        self.env.pop("AWS_CA_BUNDLE", None)
+        # With two remotes rclone moves the bytes itself, as it must between two stores.
+        remote = {"TYPE": "s3", "PROVIDER": "Minio", "ENV_AUTH": "true", "ENDPOINT": minio.url}
+        self.env |= {f"RCLONE_CONFIG_{r}_{k}": v for r in "AB" for k, v in remote.items()}
+
+    def load(self, name, count):
+        self.name, self.tree = name, self.scratch / name
+        self.source = f"source/{name}"
+        WORKLOADS[name](self.tree, count)
+        self.publish(self.tree)
+        self.totals = [p.stat().st_size for p in self.tree.rglob("*") if p.is_file()]
+        many = len(self.totals) > 100
+        self.rclone = RCLONE + (
+            " --transfers 256 --s3-no-head-object" if many else " --transfers 8"
+        )
+        self.dataset = self.stored(self.minio.import_with(self.shell, *self.importing(name)))
+        print(
+            f"{name}: {len(self.totals):,} files, {sum(self.totals) / 1e6:,.0f} MB, "
+            f"{self.dataset['bytes_stored'] / 1e6:,.0f} MB in packs",
+            flush=True,
+        )
+
+    def publish(self, folder):
+        self.sh(f"{' '.join(FAR)} {S5CMD} cp '{folder}/' s3://{self.source}/")
+        self.expected = fingerprint(self.tree)
+
+    def importing(self, name):
+        return f"s3://{self.source}", "--name", name, "--wait"
+
+    def sh(self, command):
+        return subprocess.run(
+            command, shell=True, env=self.env, check=True, stdout=subprocess.PIPE
+        ).stdout
+
+    def fresh(self):
+        """Nothing is deleted until the end, since a mass delete slows whoever writes next."""
+        return f"run-{next(self.numbers)}"
+
+    def race(self, case, contenders, before=lambda run: None):
+        """A contender readies itself and returns what to time, and how to check its result."""
+        times = {name: [] for name in contenders}
+        for run in range(self.runs):
+            before(run)
+            for name, ready in contenders.items():
+                best = min((t[0] for n, t in times.items() if t and n[:4] != "silo"), default=0)
+                if run and name[:4] != "silo" and times[name][0] >= 1.25 * best:
+                    continue
+                work, check = ready()
+                os.sync()
+                started = time.perf_counter()
+                result = work()
+                times[name].append(time.perf_counter() - started)
+                check(result)
+        self.report(case, times)
+
+    def report(self, case, times):
+        medians = {name: statistics.median(runs) for name, runs in times.items()}
+        peers = [seconds for name, seconds in medians.items() if name[:4] != "silo"]
+        for name, runs in times.items():
+            ratio = (
+                f"{min(peers) / medians[name]:5.2f}x" if peers and name[:4] == "silo" else " " * 6
+            )
+            each = " ".join(f"{seconds:.2f}" for seconds in runs)
+            print(f"  {case:<9} {name:<14} {medians[name]:6.2f} s {ratio}  ({each})", flush=True)
+
+    def same_tree(self, folder):
+        assert fingerprint(folder) == self.expected, f"{folder} differs from the source"
+
+    def stored(self, dataset):
+        assert (dataset["state"], dataset["files"]) == ("stored", len(self.totals)), dataset
+        return dataset
+
+    def same_version(self, dataset):
+        self.shell.run("dataset", "verify", self.stored(dataset)["id"])
+        assert dataset["bytes"] == self.dataset["bytes"]
+
+    def same_objects(self, prefix):
+        listed = json.loads(self.sh(f"{' '.join(FAR)} s5cmd --json du 's3://{prefix}/*'"))
+        assert (listed["count"], listed["size"]) == (len(self.totals), self.dataset["bytes"])
+
+    def cluster(self):
+        name = self.fresh()
+        token = self.shell.json("cluster", "register", name)["token"]
+        return {"SILO_ROOT": self.scratch / name, "SILO_CLUSTER_TOKEN": token}
+
+    def silo_pull(self, cluster=None):
+        here = cluster or self.cluster()
+        return lambda: self.shell.json("pull", self.name, env=here), lambda r: self.same_tree(
+            r["path"]
+        )
+
+    def silo_download(self):
+        to = self.scratch / self.fresh()
+        return lambda: self.shell.run(
+            "dataset", "download", self.name, to
+        ), lambda _: self.same_tree(to)
+
+    def fetch(self, command, to=None):
+        to = to or self.scratch / self.fresh()
+        return lambda: self.sh(f"{command} {to}/ && sync"), lambda _: self.same_tree(to)
+
+    def send(self, command, to=None):
+        to = to or f"copies/{self.fresh()}"
+        return lambda: self.sh(f"{command}{to}/"), lambda _: self.same_objects(to)
+
+    def silo_import(self, name=None):
+        options = self.importing(name or self.fresh())
+        return lambda: self.minio.import_with(self.shell, *options), self.same_version
+
+    def silo_upload(self):
+        options = (self.tree, "--name", self.fresh(), "--wait")
+        return lambda: self.shell.json("dataset", "upload", *options), self.same_version
+
+    def run(self, cases, peers):
+        def race(case, ours, theirs, **options):
+            self.race(case, ours | (theirs if peers else {}), **options)
+
+        rclone_copy = f"{self.rclone} copy --no-check-dest"
+        ours = {"silo pull": self.silo_pull} if "pull" in cases else {}
+        if "download" in cases and self.name == "SMALL":
+            ours["silo download"] = self.silo_download
+        fetchers = {
+            "rclone": lambda: self.fetch(f"{rclone_copy} A:{self.source}"),
+            "s5cmd": lambda: self.fetch(f"{S5CMD} cp -c 4 -p 32 's3://{self.source}/*'"),
+        }
+        if ours:
+            race("fetch", ours, fetchers)
+        if "import" in cases:
+            copier = {"rclone": lambda: self.send(f"{rclone_copy} A:{self.source} B:")}
+            race("import", {"silo import": self.silo_import}, copier)
+        if "upload" in cases and self.name == "SMALL":
+            senders = {
+                "rclone": lambda: self.send(f"{rclone_copy} {self.tree} B:"),
+                "s5cmd": lambda: self.send(f"{S5CMD} cp {self.tree}/ s3://"),
+            }
+            race("upload", {"silo upload": self.silo_upload}, senders)
+        if "changed" in cases and self.name == "SMALL":
+            self.changed(race, peers)
+
+    def changed(self, race, peers):
+        """Each contender holds the last state, and catches up after 1% of the files change."""
+        cluster, mirror = self.cluster(), f"copies/{self.fresh()}"
+        self.shell.run("pull", self.name, env=cluster)
+        folders = {peer: self.scratch / self.fresh() for peer in ("rclone", "s5cmd")}
+        if peers:
+            self.sh(f"{' '.join(FAR)} {S5CMD} cp 's3://{self.source}/*' s3://{mirror}/")
+            for folder in folders.values():
+                self.sh(f"cp -r {self.tree} {folder}")
+        imports = {"silo import": [], **({"rclone": []} if peers else {})}
+        sync = f"{self.rclone} sync --update A:{self.source}"
+
+        def change(run):
+            copies = self.scratch / self.fresh()
+            change_one_percent(self.tree, copies, run)
+            self.publish(copies)
+            started = time.perf_counter()
+            self.dataset = self.stored(
+                self.minio.import_with(self.shell, *self.importing(self.name))
+            )
+            imports["silo import"].append(time.perf_counter() - started)
+            if peers:
+                started = time.perf_counter()
+                self.sh(f"{sync} B:{mirror}")
+                imports["rclone"].append(time.perf_counter() - started)
+                self.same_objects(mirror)
+
+        syncers = {
+            "rclone": lambda: self.fetch(sync, folders["rclone"]),
+            "s5cmd": lambda: self.fetch(f"{S5CMD} sync 's3://{self.source}/*'", folders["s5cmd"]),
+        }
+        race("1% fetch", {"silo pull": lambda: self.silo_pull(cluster)}, syncers, before=change)
+        self.report("1% import", imports)
+        fetched = list(self.shell.json("cache", "list", "--cluster", cluster["SILO_ROOT"].name))
+        share = min(cache["bytes_fetched"] for cache in fetched) / self.dataset["bytes"]
+        read = self.dataset["bytes_copied"] / self.dataset["bytes"]
+        print(f"  1% changed: the import read {read:.1%} of the bytes, the cluster {share:.1%}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workloads", nargs="+", default=list(WORKLOADS), choices=WORKLOADS)
+    parser.add_argument("--cases", nargs="+", default=CASES, choices=CASES)
+    parser.add_argument("--files", type=int, default=100_000, help="in SMALL")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--no-peers", action="store_true")
+    options = parser.parse_args()
+    with ExitStack() as running:
+        scratch = Path(running.enter_context(tempfile.TemporaryDirectory(prefix="silo-bench-")))
+        host = os.environ.get("WAN_FAR_IP", "127.0.0.1")
+        minio = running.enter_context(programs.minio(scratch / "minio", host, FAR))
+        for bucket in ("source", "copies", "silo"):
+            minio.fill(bucket, {})
+        keys = {
+            "SILO_STORE_ACCESS_KEY_ID": minio.key_id,
+            "SILO_STORE_SECRET_ACCESS_KEY": minio.secret,
+        }
+        place = ("--silo-endpoint", minio.url, "--silo-bucket", "silo")
+        stack = running.enter_context(programs.local_up(scratch / "stack", *place, env=keys))
+        bench = Bench(scratch, minio, stack, options.runs)
+        for name in options.workloads:
+            bench.load(name, options.files)
+            bench.run(options.cases, peers=not options.no_peers)
+
+
+if __name__ == "__main__":
+    main()
