@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from urllib.parse import quote
 
 from silo.client.api import Api
 from silo.client.login import Login, full_url, save_login, saved_login
 from silo.model.accounts import Identity, MemberInfo, OrgInfo, Role, TokenInfo
+from silo.model.sessions import ConsoleLink
 
 
 def sign_in(url: str, secret: str) -> Identity:
@@ -53,6 +55,11 @@ class Tokens:
 
     def identity(self) -> Identity:
         return self._api.call("GET", "/me", Identity)
+
+    def console_link(self) -> str:
+        """A URL that signs one browser in to the console, within 15 minutes."""
+        link = self._api.call("POST", "/console/links", ConsoleLink)
+        return self._api.url + link.path + (f"&org={quote(self._api.org)}" if self._api.org else "")
 
     def create(self, name: str) -> TokenInfo:
         return self._api.call("POST", "/tokens", TokenInfo, {"name": name})

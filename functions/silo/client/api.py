@@ -11,16 +11,21 @@ import urllib3
 
 from silo.client.pools import pool_for
 from silo.model.base import Page
-from silo.model.errors import SiloError, Unauthorized, Unavailable, error_for
+from silo.model.errors import Invalid, SiloError, Unauthorized, Unavailable, error_for
 
 T = TypeVar("T")
-ATTEMPTS = 4
+PAUSES = (0.1, 0.3, 0.9)
+RUNNING_SECONDS = 70
 OUTAGE_SECONDS = 120
 
 
 class _Problem(msgspec.Struct):
     detail: str
     field: str | None = None
+
+
+class _StillRunning(Unavailable):
+    """The service is still at work on an earlier try, whose reply will do for this one."""
 
 
 class Api:
@@ -34,19 +39,26 @@ class Api:
     ) -> T:
         """Passing faults are retried, under one idempotency key so that nothing happens twice."""
         given = {k: v for k, v in {"org": self.org, **query}.items() if v is not None}
-        url = f"{self.url}/v1{quote(path)}" + (
-            f"?{urlencode(given, quote_via=quote)}" if given else ""
-        )
+        try:
+            url = f"{self.url}/v1{quote(path)}?{urlencode(given, quote_via=quote)}".rstrip("?")
+            data = None if body is None else msgspec.json.encode(body)
+        except UnicodeEncodeError as error:
+            raise Invalid("A name or value is not valid UTF-8. Type it again.") from error
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
         if method == "POST":
             headers["Idempotency-Key"] = os.urandom(16).hex()
-        data = None if body is None else msgspec.json.encode(body)
-        for attempt in range(ATTEMPTS - 1):
+        pauses, deadline = list(PAUSES), time.monotonic() + RUNNING_SECONDS
+        while True:
             try:
                 return self._once(method, url, headers, data, kind)
+            except _StillRunning:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.5)
             except Unavailable:
-                time.sleep(0.1 * 3**attempt)
-        return self._once(method, url, headers, data, kind)
+                if not pauses:
+                    raise
+                time.sleep(pauses.pop(0))
 
     def pages(self, path: str, kind: type[T], **query: object) -> Iterator[T]:
         after = None
@@ -75,6 +87,8 @@ class Api:
             raise strange(
                 f"{self.url} did not answer as Silo does (HTTP {reply.status}). Check the URL."
             ) from error
+        if reply.status == 409 and "Retry-After" in reply.headers:
+            raise _StillRunning(problem.detail)
         raise error_for(reply.status)(problem.detail, field=problem.field)
 
 

@@ -2,7 +2,7 @@
 
 from typing import TypedDict
 
-MAX_PAGE = 500
+USUAL_PAGE, MAX_PAGE = 100, 500
 
 
 class Paging(TypedDict):

@@ -6,7 +6,8 @@ from silo.handlers.runtime import cloud
 from silo.model.accounts import Identity, MemberInfo, OrgInfo, TokenInfo
 from silo.model.base import Page
 from silo.model.errors import Unauthorized
-from silo.service import members, orgs, tokens
+from silo.model.sessions import ConsoleLink
+from silo.service import members, orgs, sessions, tokens
 from silo.service.access import Caller, identify
 
 
@@ -21,6 +22,11 @@ def accept_invite(request: members.Acceptance) -> Identity:
 @app.get("/v1/me", summary="Who this token belongs to")
 def show_identity(caller: AnyUser) -> Identity:
     return tokens.identity(caller)
+
+
+@app.post("/v1/console/links", summary="Get a one-time link that signs you in to the console")
+def link_console(caller: AnyUser) -> ConsoleLink:
+    return sessions.link(caller)
 
 
 @app.post("/v1/tokens", summary="Create an API token")

@@ -1,7 +1,8 @@
 """A route says who may call it by the type of its first parameter."""
 
 import re
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, TypeVar
 
 from aws_lambda_powertools.event_handler import Depends
 
@@ -9,7 +10,9 @@ from silo.handlers.api.app import app
 from silo.handlers.runtime import cloud
 from silo.model.errors import Forbidden, Invalid
 from silo.service.access import Actor, Agent, Caller, act_in, identify
-from silo.service.paging import MAX_PAGE, Paging
+from silo.service.paging import MAX_PAGE, USUAL_PAGE, Paging
+
+T = TypeVar("T")
 
 
 def asked_org() -> str | None:
@@ -21,6 +24,19 @@ def bearer() -> str:
     return secret.strip() if scheme.lower() == "bearer" else ""
 
 
+def _per_request(find: Callable[[], T]) -> Callable[[], T]:
+    """A caller may be checked before the route runs. That must not double the table's reads."""
+
+    def remembered() -> T:
+        if find.__name__ not in app.context:
+            app.context[find.__name__] = find()
+        found: T = app.context[find.__name__]
+        return found
+
+    return remembered
+
+
+@_per_request
 def _user() -> Caller:
     caller = identify(cloud(), bearer())
     if isinstance(caller, Agent):
@@ -28,10 +44,12 @@ def _user() -> Caller:
     return caller
 
 
+@_per_request
 def _member() -> Actor:
     return act_in(_user(), asked_org())
 
 
+@_per_request
 def _agent() -> Agent:
     caller = identify(cloud(), bearer())
     if not isinstance(caller, Agent):
@@ -39,6 +57,7 @@ def _agent() -> Agent:
     return caller
 
 
+@_per_request
 def _reader() -> Actor | Agent:
     caller = identify(cloud(), bearer())
     return caller if isinstance(caller, Agent) else act_in(caller, asked_org())
@@ -46,7 +65,7 @@ def _reader() -> Actor | Agent:
 
 def _paging() -> Paging:
     query = app.current_event.query_string_parameters
-    limit = query.get("limit", "100")
+    limit = query.get("limit", str(USUAL_PAGE))
     if not (re.fullmatch("[0-9]{1,9}", limit) and 1 <= int(limit) <= MAX_PAGE):
         raise Invalid(f"'limit' must be a number from 1 to {MAX_PAGE}.", field="limit")
     return {"after": query.get("after") or None, "limit": int(limit)}

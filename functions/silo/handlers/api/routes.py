@@ -1,0 +1,46 @@
+"""What a route's signature says about it. The document and idempotency both rest on this."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any, get_args, get_type_hints
+
+from aws_lambda_powertools.event_handler import ApiGatewayResolver, Depends
+from aws_lambda_powertools.event_handler.api_gateway import Route
+
+from silo.service.access import Actor, Agent, Caller
+
+READ_LIKE = ("/links", "/heartbeat")
+"""POSTs whose paths end so may be repeated freely."""
+
+
+def all_routes(app: ApiGatewayResolver) -> list[Route]:
+    return [*app._static_routes, *app._dynamic_routes]
+
+
+def current_route(app: ApiGatewayResolver) -> Route:
+    route: Route = app.context["_route"]
+    return route
+
+
+@cache
+def parameters(route: Route) -> list[Any]:
+    hints = get_type_hints(route.func, include_extras=True)
+    return [hint for name, hint in hints.items() if name != "return"]
+
+
+def callers(route: Route) -> tuple[type, ...]:
+    """Which of Caller, Actor and Agent may call it. None of them means anyone."""
+    kind = next(iter(get_args(next(iter(parameters(route)), None))), None)
+    return tuple(k for k in get_args(kind) or (kind,) if k in (Caller, Actor, Agent))
+
+
+def authenticate(route: Route) -> None:
+    """Raises what the route itself would, for a caller who may not use it."""
+    if callers(route):
+        depends: Depends = get_args(parameters(route)[0])[1]
+        check: Callable[[], object] = depends.dependency
+        check()
+
+
+def takes_idempotency_key(route: Route) -> bool:
+    return route.method == "POST" and not route.path.endswith(READ_LIKE)
