@@ -14,7 +14,7 @@ import pytest
 import zstandard
 
 from silo.model.errors import Invalid
-from silo.prepare import records, units
+from silo.prepare import records, streams, units
 from tests.prepare.kit import PAIRS, jsonl, texts
 
 DOCUMENTS = [f"Entry {n}, “é” ]; {'word ' * (n % 40)}end" for n in range(600)]
@@ -59,6 +59,7 @@ FILES = {
     "indented.json": BOM + json.dumps(RECORDS, indent=2, ensure_ascii=False).encode(),
     "a.parquet": parquet(RECORDS),
     "a.csv": table(","),
+    "spaced.csv": b"id, text\n" + table(",").partition(b"\n")[2].replace(b',"', b', "'),
     "a.tsv": table("\t"),
     "excel.csv": BOM + b"Export of 1 May;\r\n\r\n" + table(";", ("ID", " Text")) + b";\r\n",
     "a.txt": "\n\n".join(DOCUMENTS).encode(),
@@ -69,7 +70,9 @@ FILES = {
 @pytest.fixture(autouse=True)
 def small_units(monkeypatch):
     monkeypatch.setattr(units, "MIN_UNIT_BYTES", 8 << 10)
+    monkeypatch.setattr(units, "SCANNED_PIECE_BYTES", 1 << 10)
     monkeypatch.setattr(records, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(streams, "BLOCK_BYTES", 1000)
 
 
 def documents(output):

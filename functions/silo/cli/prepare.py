@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from silo.cli.app import Json, Org, app, connect
+from silo.cli.app import DatasetRef, Globs, Json, Org, ReplaceSource, Wait, app, connect, group
+from silo.cli.datasets import conclude
 from silo.cli.output import print_json, say, show
 from silo.cli.progress import progress
 from silo.model.errors import Invalid, needs_extra
 from silo.model.text import printable
 
 if TYPE_CHECKING:
-    from silo.prepare.preview import Shown, Stretch
+    from silo.model.prepared import SampleText, Stretch
+    from silo.prepare.config import Config
 
 PREVIEW_ROWS = 5000
 _STYLES: dict[str, tuple[str, str, dict[str, Any]]] = {
@@ -34,13 +36,18 @@ class Template(StrEnum):
     images = "images"
 
 
+Preview = Annotated[
+    bool, Option("--preview", help="Show the first samples and their masks; write nothing.")
+]
+Samples = Annotated[int, Option(min=1, help="How many samples --preview shows.")]
+_CONFIG = Option(help="The YAML file that says what to do.")
+
+
 @app.command()
 def prepare(
-    config: Annotated[Path | None, Option(help="The YAML file that says what to do.")] = None,
-    preview: Annotated[
-        bool, Option("--preview", help="Show the first samples and their masks; write nothing.")
-    ] = False,
-    samples: Annotated[int, Option(min=1, help="How many samples --preview shows.")] = 3,
+    config: Annotated[Path | None, _CONFIG] = None,
+    preview: Preview = False,
+    samples: Samples = 3,
     output: Annotated[str | None, Option(help="Takes the place of output_dir.")] = None,
     resume: Annotated[bool, Option("--resume", help="Go on from where a run stopped.")] = False,
     template: Annotated[Template | None, Option(help="Print a config to start from.")] = None,
@@ -60,21 +67,68 @@ def prepare(
     with needs_extra("prepare"):
         from silo.client.preparing import local_engine
         from silo.prepare import parsing, report, runner
-        from silo.prepare.preview import preview as first_samples
 
         settings = parsing.load(config, say)
     settings.output_dir = output or settings.output_dir
     settings.resume_from_checkpoint |= resume
-    rows = PREVIEW_ROWS if preview else None
-    with local_engine(settings, lambda: connect(org), rows) as (engine, origin):
-        if preview:
-            _show_preview(*first_samples(engine, samples), json=json)
-            return
-        with progress() as update:
-            statistics = runner.run(engine, origin, lambda *at: update(config.name, *at), say)
+    if preview:
+        _preview(settings, samples, org, json=json)
+        return
+    with local_engine(settings, lambda: connect(org)) as (engine, origin), progress() as update:
+        statistics = runner.run(engine, origin, lambda *at: update(config.name, *at), say)
     for line in report.remarks(statistics):
         say(line)
     show(statistics, {"Output": settings.output_dir, **_summary(statistics)}, json=json)
+
+
+@group("dataset").command("prepare")
+def prepare_dataset(
+    dataset: DatasetRef,
+    config: Annotated[Path, _CONFIG],
+    name: Annotated[str | None, Option(help="[default: DATASET-prepared]")] = None,
+    include: Globs = None,
+    exclude: Globs = None,
+    replace_source: ReplaceSource = False,
+    preview: Preview = False,
+    samples: Samples = 3,
+    wait: Wait = False,
+    org: Org = None,
+    json: Json = False,
+) -> None:
+    """Turn a dataset into training samples, in the service. They become a new dataset."""
+    if preview:
+        with needs_extra("prepare"):
+            from silo.prepare import parsing
+
+            settings = parsing.load(config, say)
+            settings = parsing.with_dataset(settings, dataset, include or (), exclude or ())
+            _preview(settings, samples, org, json=json)
+        return
+    silo = connect(org)
+    started = silo.preparations.start(
+        dataset,
+        config,
+        name=name,
+        include=include or (),
+        exclude=exclude or (),
+        replace_source=replace_source,
+        note=say,
+    )
+    conclude(silo, started, wait=wait, json=json)
+    if not wait and not started.unchanged:
+        say(f"Follow it with `silo dataset show {started.ref} --wait`.")
+
+
+@group("dataset").command("lineage")
+def show_lineage(dataset: DatasetRef, org: Org = None, json: Json = False) -> None:
+    """Show what a prepared dataset was made from, and its first samples."""
+    silo = connect(org)
+    found = silo.preparations.lineage(silo.datasets.get(dataset))
+    made_from = {"Parent": found.parent, "Tokenizer": found.tokenizer}
+    show(found, made_from | _summary(found.statistics), json=json)
+    if not json:
+        print()
+        _print_samples(found.samples)
 
 
 def _summary(statistics: dict[str, Any]) -> dict[str, str]:
@@ -88,18 +142,35 @@ def _summary(statistics: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def _show_preview(samples: "list[Shown]", remarks: list[str], *, json: bool) -> None:
+def _preview(settings: "Config", count: int, org: str | None, *, json: bool) -> None:
+    from silo.client.preparing import local_engine
+    from silo.prepare import report, units
+    from silo.prepare.preview import preview
+
+    with local_engine(settings, lambda: connect(org), PREVIEW_ROWS) as (engine, origin):
+        inputs = units.plan(engine.source.files(), settings)
+        samples, result = preview(engine, inputs, count)
+        if not samples:
+            report.check(engine, result)
+        document = report.documents(engine, inputs, result, origin)[report.NAME]
     if json:
         print_json(samples)
     else:
-        colour = (sys.stdout.isatty() or "FORCE_COLOR" in os.environ) and not os.getenv("NO_COLOR")
-        print("Key:", *(_styled(name, name, colour) for name in _STYLES))
-        for number, sample in enumerate(samples, 1):
-            where = f" in {printable(sample.folder)}" if sample.folder else ""
-            print(f"\nSample {number}{where}: {sample.tokens:,} tokens, {sample.trained:,} trained")
-            print("".join(_painted(stretch, colour) for stretch in sample.stretches))
-    for line in remarks:
+        _print_samples(samples)
+    for line in report.remarks(report.statistics_in(document) | {"folders": {}}):
         say(line)
+
+
+def _print_samples(samples: "list[SampleText]") -> None:
+    colour = (sys.stdout.isatty() or "FORCE_COLOR" in os.environ) and not os.getenv("NO_COLOR")
+    lines = ["Key: " + " ".join(_styled(name, name, colour) for name in _STYLES)]
+    for number, sample in enumerate(samples, 1):
+        where = f" in {printable(sample.folder)}" if sample.folder else ""
+        lines.append(
+            f"\nSample {number}{where}: {sample.tokens:,} tokens, {sample.trained:,} trained"
+        )
+        lines.append("".join(_painted(stretch, colour) for stretch in sample.stretches))
+    typer.echo("\n".join(lines).encode())
 
 
 def _painted(stretch: "Stretch", colour: bool) -> str:

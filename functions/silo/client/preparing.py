@@ -14,13 +14,17 @@ import msgspec
 from blake3 import blake3
 
 from silo.client import tokenizer_files
-from silo.model.errors import Invalid, needs_extra
-from silo.prepare.config import Config, Data
+from silo.client.remote import RemoteVersion
+from silo.model.datasets import DatasetInfo
+from silo.model.errors import Conflict, Invalid, needs_extra
+from silo.prepare.config import Config, Data, split_hook
 from silo.prepare.engine import Engine
 from silo.prepare.folder import FolderSource
-from silo.prepare.hooks import HookFunction, is_built_in, split_name
+from silo.prepare.hooks import HookFunction
+from silo.prepare.stored import StoredSource
 from silo.prepare.units import File, Source
 from silo.store.chunks import digest
+from silo.store.manifest import Manifest
 
 if TYPE_CHECKING:
     from silo.client import Silo
@@ -37,7 +41,7 @@ def local_engine(
     tokenizer = tokenizer_files.resolve(config)
     origin: Origin = {"tokenizer": digest(msgspec.json.encode(tokenizer))}
     hook = None
-    if not is_built_in(config.read_hook):
+    if config.own_hook:
         hook = _imported(config.read_hook)
         origin["hook"] = _code_digest(hook)
     data = config.data or Data(type="local")
@@ -49,7 +53,8 @@ def local_engine(
             folder = stack.enter_context(tempfile.TemporaryDirectory(dir=_scratch(config)))
             source = _HubSource(data, config, Path(folder), rows)
         else:
-            source, origin["dataset"] = _stored(connect(), data.source, config)
+            source, parent = _stored(connect(), data.source, config)
+            origin |= {"dataset": parent.label, "version_id": parent.version_id}
         yield Engine(config, tokenizer, source, hook), origin
 
 
@@ -87,12 +92,16 @@ def _scratch(config: Config) -> Path:
     return next(folder for folder in parents if folder.exists())
 
 
-def _stored(silo: "Silo", ref: str, config: Config) -> tuple[Source, dict[str, Any]]:
-    raise Invalid("Stored datasets cannot be read here yet.")
+def _stored(silo: "Silo", ref: str, config: Config) -> tuple[Source, DatasetInfo]:
+    dataset = silo.datasets.get(ref)
+    if dataset.manifest is None:
+        raise Conflict(f"{dataset.label} is {dataset.state}, so it has no files to read.")
+    remote = RemoteVersion(silo.api, dataset.version_id)
+    return StoredSource(Manifest(dataset.manifest, remote.get), remote, config.image_dir), dataset
 
 
 def _imported(name: str) -> HookFunction:
-    module, function = split_name(name)
+    module, function = split_hook(name)
     if os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
     try:

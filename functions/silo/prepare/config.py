@@ -11,7 +11,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 MAX_LENGTH = 1 << 24
 MAX_OUTPUTS = 256
-_INCIDENTAL = {"output_dir", "processes", "resume_from_checkpoint", "max_skipped_fraction"}
+_INCIDENTAL = {"output_dir", "processes", "resume_from_checkpoint"}
 _SECRETS = {"token", "use_auth_token", "storage_options"}
 
 Positive = Annotated[int, Meta(ge=1)]
@@ -156,6 +156,11 @@ class Config(Struct, kw_only=True):
         return self.mode == "pretraining"
 
     @property
+    def own_hook(self) -> bool:
+        module = split_hook(self.read_hook)[0]
+        return bool(module) and not module.endswith("data_preprocessing.hooks")
+
+    @property
     def packed(self) -> bool:
         """Whether documents form one stream."""
         apart = self.use_vsl or self.is_multimodal or self.pack_sequences is False
@@ -192,9 +197,10 @@ class Config(Struct, kw_only=True):
 
     def sections(self) -> dict[str, dict[str, Any]]:
         """The config as a file would hold it, without secrets."""
-        keys = _public(msgspec.to_builtins(self))
+        keys = msgspec.to_builtins(self)
+        keys["tokenizer_params"] = _without(keys["tokenizer_params"], _SECRETS)
         if data := keys["data"]:
-            data.update(data.pop("options", {}))
+            data.update(_without(data.pop("options", {}), _SECRETS))
         names = iter(self.__struct_fields__)
         setup = [*takewhile(lambda name: name != "huggingface_tokenizer", names)]
         processing = ["huggingface_tokenizer", *takewhile(lambda n: n != "pack_sequences", names)]
@@ -204,10 +210,9 @@ class Config(Struct, kw_only=True):
             for section, members in layout.items()
         }
 
-    def essence(self) -> dict[str, Any]:
-        """The keys that bear on the samples. Two runs that agree on them can share work."""
-        keys = {name: value for part in self.sections().values() for name, value in part.items()}
-        return {name: value for name, value in keys.items() if name not in _INCIDENTAL}
+    def essence(self) -> dict[str, dict[str, Any]]:
+        """The sections without the keys that say only where and how fast to work."""
+        return {name: _without(keys, _INCIDENTAL) for name, keys in self.sections().items()}
 
     def notes(self) -> list[str]:
         """Keys that are set, but do nothing beside the others."""
@@ -235,14 +240,14 @@ def listed(value: list[str] | str) -> list[str]:
     return [value] if isinstance(value, str) else value
 
 
-def _public(value: Any) -> Any:
-    if not isinstance(value, dict):
-        return value
-    return {
-        key: item if key.startswith("semantic_") else _public(item)
-        for key, item in value.items()
-        if key not in _SECRETS
-    }
+def split_hook(name: str) -> tuple[str, str]:
+    """The module and function of `module:function`, where a dot may stand for the colon."""
+    module, _, function = name.rpartition(":" if ":" in name else ".")
+    return module, function
+
+
+def _without(keys: dict[str, Any], unwanted: set[str]) -> dict[str, Any]:
+    return {name: value for name, value in keys.items() if name not in unwanted}
 
 
 def _length(text: str) -> int:

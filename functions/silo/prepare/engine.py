@@ -23,7 +23,8 @@ from silo.prepare.regions import Resolver
 from silo.prepare.tally import BadRecord, Place, Skip, Tally, Unreadable
 from silo.prepare.tokenizer import Tokenizer, TokenizerFiles
 from silo.prepare.tokens import FIRST, Sample
-from silo.prepare.units import Source, Unit
+from silo.prepare.units import Plan, Source, Unit
+from silo.store.flow import batched
 
 SAMPLE_OVERHEAD_BYTES = 256
 
@@ -43,7 +44,7 @@ class Part(Struct, array_like=True):
 
     path: str
     samples: int
-    token_bytes: int
+    held_bytes: int = 0
 
 
 class Share(Struct):
@@ -56,6 +57,8 @@ class Share(Struct):
 
 Result = dict[str, Share]
 """By folder."""
+Written = Callable[[str], None]
+"""Is told the path of each file as soon as it is complete."""
 
 
 class Lane:
@@ -65,7 +68,7 @@ class Lane:
         self.folder, self.packer = folder, packer
         self.share = Share(length, Tally())
         self.samples: list[Sample] = []
-        self.token_bytes = 0
+        self.held = 0
 
 
 class Engine:
@@ -84,28 +87,36 @@ class Engine:
         self._resolver = Resolver(config)
         self._layout = Layout(config, self.tokenizer)
 
-    def run(self, unit: Unit, root: Path, room: int | None = None) -> Result:
+    def run(
+        self, unit: Unit, root: Path, room: int | None = None, written: Written = lambda _: None
+    ) -> Result:
         """Writes the unit's files under `root`. Stops before taking more than `room` positions."""
-        lanes = self.lanes(unit)
+        lanes, held = self.lanes(unit), 0
         for lane, sample in self.samples(unit, lanes):
             if room is not None and (room := room - lane.share.length) < 0:
                 break
             lane.samples.append(sample)
-            lane.token_bytes += sample.tokens.nbytes + SAMPLE_OVERHEAD_BYTES
-            if lane.token_bytes >= unit.file_bytes:
-                self._flush(lane, unit, root)
+            lane.held += (size := _held_bytes(sample))
+            if (held := held + size) >= unit.held_bytes:
+                fullest = max(lanes, key=lambda lane: lane.held)
+                held -= fullest.held
+                self._flush(fullest, unit, root, written)
         for lane in lanes:
-            if lane.samples:
-                self._flush(lane, unit, root)
+            self._flush(lane, unit, root, written)
         return {lane.folder: lane.share for lane in lanes}
 
-    def mix(self, mix: shuffle.Mix, read: shuffle.ReadRange, root: Path) -> Result:
-        """Writes one shuffled file under `root`."""
+    def mix(
+        self,
+        mix: shuffle.Mix,
+        read: shuffle.ReadRange,
+        root: Path,
+        written: Written = lambda _: None,
+    ) -> Result:
+        """Writes a share of the shuffled samples under `root`."""
         share = Share(mix.length, Tally())
-        if samples := shuffle.gather(mix, read, self.config.shuffle_seed):
-            path = posixpath.join(mix.folder, self.format.NAME.format(f"{mix.index:06}"))
-            self._write(root, path, samples, share)
-            share.parts.append(Part(path, len(samples), 0))
+        samples = shuffle.gather(mix, read, self.config.shuffle_seed)
+        for path in self._write(samples, root, mix.folder, mix.index, share):
+            written(path)
         return {mix.folder: share}
 
     def lanes(self, unit: Unit) -> list[Lane]:
@@ -178,25 +189,32 @@ class Engine:
                 "Fix that, or set skip_bad_records: true to leave such records out."
             ) from fault
 
-    def _flush(self, lane: Lane, unit: Unit, root: Path) -> None:
-        name = shuffle.NAME if self.config.shuffle else self.format.NAME
-        number = f"{unit.index:06}_{len(lane.share.parts):05}"
-        path = posixpath.join(lane.folder, name.format(number))
-        if self.config.shuffle:
-            (root / lane.folder).mkdir(parents=True, exist_ok=True)
-            shuffle.write_spill(root / path, lane.samples, f"{self.config.shuffle_seed}:{number}")
-        else:
-            self._write(root, path, lane.samples, lane.share)
-        lane.share.parts.append(Part(path, len(lane.samples), lane.token_bytes))
-        lane.samples, lane.token_bytes = [], 0
+    def _flush(self, lane: Lane, unit: Unit, root: Path, written: Written) -> None:
+        if not self.config.shuffle:
+            for path in self._write(lane.samples, root, lane.folder, unit.index, lane.share):
+                written(path)
+        elif lane.samples:
+            path = _next_path(root, lane.folder, shuffle.NAME, unit.index, lane.share)
+            shuffle.write_spill(root / path, lane.samples, f"{self.config.shuffle_seed}:{path}")
+            lane.share.parts.append(Part(path, len(lane.samples), lane.held))
+            written(path)
+        lane.samples, lane.held = [], 0
 
-    def _write(self, root: Path, path: str, samples: list[Sample], share: Share) -> None:
-        (root / path).parent.mkdir(parents=True, exist_ok=True)
-        config, counts = self.config, share.tally.counts
-        counts["loss_valid_tokens"] += self.format.write(
-            root / path, samples, config, share.length, self.tokenizer.pad_id
-        )
-        used = sum(len(sample.tokens) - config.shift for sample in samples)
+    def _write(
+        self, samples: list[Sample], root: Path, folder: str, index: int, share: Share
+    ) -> Iterator[str]:
+        """Yields the path of each file once it is written."""
+        config, counts, per_file = self.config, share.tally.counts, len(samples)
+        if config.write_chunk_size and samples:
+            per_file = per_file * 1024 * config.write_chunk_size // sum(map(_held_bytes, samples))
+        for members in batched(samples, max(per_file, 1)):
+            path = _next_path(root, folder, self.format.NAME, index, share)
+            counts["loss_valid_tokens"] += self.format.write(
+                root / path, members, config, share.length, self.tokenizer.pad_id
+            )
+            share.parts.append(Part(path, len(members)))
+            yield path
+        used = sum(len(sample.tokens) for sample in samples) - len(samples) * config.shift
         counts["n_examples"] += len(samples)
         counts["non_pad_tokens"] += used
         counts["num_tokens"] += len(samples) * share.length if config.shift else used
@@ -206,18 +224,24 @@ class Engine:
             )
 
 
-def within_limit(
-    results: Iterable[tuple[Unit, Result]], config: Config, cut: Callable[[Unit, int], Result]
-) -> Iterator[Result]:
-    """Ends at `token_limit`. The unit that crosses it is run again, with the room that is left."""
-    room = config.token_limit
-    for unit, result in results:
+def _next_path(root: Path, folder: str, name: str, index: int, share: Share) -> str:
+    (root / folder).mkdir(parents=True, exist_ok=True)
+    return posixpath.join(folder, name.format(f"{index:06}_{len(share.parts):05}"))
+
+
+def _held_bytes(sample: Sample) -> int:
+    return sample.tokens.nbytes + SAMPLE_OVERHEAD_BYTES
+
+
+def rooms(results: Iterable[Result], limit: int | None) -> Iterator[tuple[Result, int | None]]:
+    """Ends at `token_limit`. The unit that crosses it must run again, with the room given."""
+    for result in results:
         used = sum(share.length * part.samples for share in result.values() for part in share.parts)
-        if room is not None and used >= room:
-            yield cut(unit, room) if used > room else result
+        if limit is not None and used >= limit:
+            yield result, limit if used > limit else None
             return
-        room = room and room - used
-        yield result
+        limit = limit and limit - used
+        yield result, None
 
 
 def combined(results: Iterable[Result]) -> Result:
@@ -230,11 +254,11 @@ def combined(results: Iterable[Result]) -> Result:
     return total
 
 
-def mixes(spilled: Result, file_bytes: int) -> list[shuffle.Mix]:
+def mixes(spilled: Result, plan: Plan) -> list[shuffle.Mix]:
     """The second round of work, once every unit has written its spills."""
     work = []
     for folder, share in spilled.items():
-        count = -(-sum(part.token_bytes for part in share.parts) // file_bytes)
+        count = -(-sum(part.held_bytes for part in share.parts) // plan.units[0].held_bytes)
         spills = [(part.path, part.samples) for part in share.parts]
         work += [shuffle.Mix(folder, share.length, index, count, spills) for index in range(count)]
     return work

@@ -9,6 +9,7 @@ import msgspec
 
 from silo.model.errors import Invalid
 from silo.model.text import examples
+from silo.prepare.config import split_hook
 from silo.prepare.parsing import HARMLESS, check_names
 from silo.prepare.regions import MESSAGE_FIELDS, role_of
 from silo.prepare.tally import BadRecord, Skip
@@ -132,17 +133,6 @@ _BUILT_IN: dict[str, HookFunction] = {
 }
 
 
-def split_name(name: str) -> tuple[str, str]:
-    """The module and function of `module:function`, where a dot may stand for the colon."""
-    module, _, function = name.rpartition(":" if ":" in name else ".")
-    return module, function
-
-
-def is_built_in(name: str) -> bool:
-    module = split_name(name)[0]
-    return not module or module.endswith("data_preprocessing.hooks")
-
-
 class Hook:
     """A hook with its arguments. A user's own function is handed in, never imported here."""
 
@@ -172,12 +162,7 @@ class Hook:
 
 
 def _built_in(name: str, given: dict[str, Any]) -> tuple[HookFunction, dict[str, Any]]:
-    short = split_name(name)[1]
-    if not is_built_in(name):
-        raise Invalid(
-            f"{name} is not a built-in hook, and the service runs nobody's code. "
-            "Use `silo prepare`, or store the hook's output and use semantic_data_array_hook."
-        )
+    short = split_hook(name)[1]
     if short in ("dpo_read_hook", "nlg_read_hook"):
         raise Invalid(f"Silo does not implement {short}, nor the mode that it serves.")
     check_names([short], _BUILT_IN, "built-in hook")

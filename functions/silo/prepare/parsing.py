@@ -1,11 +1,12 @@
 """Reads a config in any spelling that Model Zoo has had, and refuses what Silo does not do."""
 
 import difflib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from silo.model.errors import Invalid
 from silo.prepare.config import Config, ContextSplits, Data, DataSplit, Truncation
@@ -76,11 +77,32 @@ def parse(document: object, note: Note = lambda _: None) -> Config:
         config = msgspec.convert(keys, Config, strict=False)
     except msgspec.ValidationError as error:
         raise Invalid(
-            str(error).replace("`$.", "`").replace("Object", "The config") + "."
+            str(error).replace("`$.", "`").replace("Object missing", "Add the") + "."
         ) from None
     for text in config.notes():
         note(text)
     return config
+
+
+def with_dataset(
+    config: Config, dataset: str, include: Sequence[str] = (), exclude: Sequence[str] = ()
+) -> Config:
+    """The same config, reading a stored dataset instead of its own source."""
+    data = config.data or Data(type="silo")
+    filters = {"include": [*include] or data.include, "exclude": [*exclude] or data.exclude}
+    return replace(config, data=replace(data, type="silo", source=dataset, options={}, **filters))
+
+
+def for_service(config: Config, include: Sequence[str] = (), exclude: Sequence[str] = ()) -> Config:
+    """The service runs nobody's code, and reads nothing but the dataset."""
+    if config.own_hook:
+        raise Invalid(
+            f"{config.read_hook} is not a built-in hook, and the service runs nobody's code. "
+            "Use `silo prepare`, or store the hook's output and use semantic_data_array_hook."
+        )
+    if config.metadata_files:
+        raise Invalid("The service reads no metadata_files. Choose files with --include.")
+    return with_dataset(config, "", include, exclude)
 
 
 def check_names(given: Iterable[object], known: Iterable[str], noun: str) -> None:

@@ -1,34 +1,21 @@
 """The first samples as text, so that a person can check the masks before spending GPU hours."""
 
 from collections.abc import Iterator
+from copy import copy
 from itertools import islice
-from typing import Literal
 
 import numpy as np
-from msgspec import Struct
 
-from silo.prepare import report
-from silo.prepare.engine import Engine, Result, Share, combined
+from silo.model.prepared import SampleText, Stretch
+from silo.prepare.engine import Engine, Result, combined
 from silo.prepare.examples import Encoder, Ranges
 from silo.prepare.layout import Draft, Kind
 from silo.prepare.tokens import HIDDEN, ID, IMAGE, UNTRAINED, Sample, Tokens
-from silo.prepare.units import plan
+from silo.prepare.units import Plan
 
+MAX_UNITS = 4
 _NOTE = 32
 """A preview's tokens are wider: the upper half numbers the dropped text beside the token."""
-
-
-class Stretch(Struct):
-    text: str
-    kind: Literal["trained", "untrained", "dropped"]
-    hidden: bool = False
-
-
-class Shown(Struct):
-    folder: str
-    tokens: int
-    trained: int
-    stretches: list[Stretch]
 
 
 class _Noting(Encoder):
@@ -60,29 +47,25 @@ class _Noting(Encoder):
         return tokens, ranges
 
 
-def preview(engine: Engine, count: int) -> tuple[list[Shown], list[str]]:
-    """Samples as they are before shuffling, and remarks on the records read to make them."""
+def preview(engine: Engine, inputs: Plan, count: int) -> tuple[list[SampleText], Result]:
+    """Samples as they are before shuffling, and the tally of the records read to make them."""
+    engine = copy(engine)
     engine.encoder = encoder = _Noting(engine.config, engine.tokenizer)
     encoder.notes = []
-    inputs = plan(engine.source.files(), engine.config)
-    shown: list[Shown] = []
+    shown: list[SampleText] = []
     results: list[Result] = []
-    for unit in inputs.units:
+    for unit in inputs.units[:MAX_UNITS]:
         lanes = engine.lanes(unit)
         for lane, sample in islice(engine.samples(unit, lanes), count - len(shown)):
             tokens = sample.tokens.astype(np.int64)
             tokens[0] |= UNTRAINED  # Nothing comes before it to predict it from.
             stretches = [*_stretches(engine, Sample(tokens, sample.images), encoder)]
             trained = int(np.count_nonzero(tokens & UNTRAINED == 0))
-            shown.append(Shown(lane.folder, len(tokens), trained, stretches))
-        results.append({lane.folder: Share(lane.share.length, lane.share.tally) for lane in lanes})
+            shown.append(SampleText(lane.folder, len(tokens), trained, stretches))
+        results.append({lane.folder: lane.share for lane in lanes})
         if len(shown) == count:
             break
-    result = combined(results)
-    if not shown:
-        report.check(engine, result)
-    statistics = report.statistics_in(report.documents(engine, inputs, result, {})[report.NAME])
-    return shown, [*report.remarks(statistics | {"folders": {}})]
+    return shown, combined(results)
 
 
 def _stretches(engine: Engine, sample: Sample, encoder: _Noting) -> Iterator[Stretch]:
@@ -96,12 +79,13 @@ def _stretches(engine: Engine, sample: Sample, encoder: _Noting) -> Iterator[Str
         for side, texts in enumerate(encoder.notes[(tokens[at] >> _NOTE) - 1]):
             if texts and texts not in (dropped.get(at + side - 1), dropped.get(at + side)):
                 dropped[at + side] = dropped.get(at + side, []) + texts
-    start, shown = 0, ""
+    start = 0
     for end in sorted({0, *cuts, *dropped}):
         if end > start:
-            # Decoding from the start keeps the spaces that some tokenizers infer.
-            whole = engine.tokenizer.decode(tokens[:end] & ID)
-            text, shown = whole[len(shown) :], whole
+            # Some tokenizers infer a token's leading space from the tokens before it.
+            context = tokens[max(start - 4, 0) : start] & ID
+            whole = engine.tokenizer.decode(np.concatenate([context, tokens[start:end] & ID]))
+            text = whole[len(engine.tokenizer.decode(context)) :]
             if masks[start] & IMAGE:
                 text = f"[image {next(images)}]" if start in firsts else ""
             trained = not masks[start] & UNTRAINED

@@ -23,7 +23,7 @@ from silo.prepare.streams import (
     record_start,
 )
 from silo.prepare.tally import Place, Unreadable
-from silo.prepare.units import Format, Piece, Source, format_of
+from silo.prepare.units import Piece, Source
 
 COUNTED_BYTES = 4 << 30
 TITLE_ROWS = 20
@@ -38,11 +38,11 @@ _json = msgspec.json.Decoder()
 
 def read(source: Source, piece: Piece, fields: Sequence[str]) -> Iterator[Record]:
     """`fields` are those that the hook wants, by which a table's header is known."""
-    kind = format_of(piece.path)
-    assert kind
     try:
         with source.open(piece.path) as stream:
-            yield from _read(stream, piece, kind, fields)
+            found = _read(stream, piece, fields)
+            whole = piece.format.seekable or piece.end - piece.start == piece.size
+            yield from found if whole else _within(found, stream, piece)
     except BadFile as error:
         raise Invalid(f"Cannot read {source.describe(piece.path)}: {error}.") from error
     except DAMAGE as error:
@@ -65,15 +65,24 @@ def locate(source: Source, place: Place) -> str:
     return f"{name}, {place.noun} {number}"
 
 
-def _read(stream: Stream, piece: Piece, kind: Format, fields: Sequence[str]) -> Iterator[Record]:
-    path, start, size = piece.path, 0, None
+def _within(found: Iterator[Record], stream: Stream, piece: Piece) -> Iterator[Record]:
+    """Every piece reads the file alike, so a record falls to one by how far the reading has got."""
+    for record in found:
+        if (position := stream.tell()) > piece.end:
+            return
+        if position > piece.start:
+            yield record
+
+
+def _read(stream: Stream, piece: Piece, fields: Sequence[str]) -> Iterator[Record]:
+    path, kind, start, size = piece.path, piece.format, 0, None
     if kind.name == "parquet":
         from silo.prepare.parquet_input import rows
 
         return rows(stream, piece)
     if kind.name == "tar":
         return _archive(stream, path)
-    if kind.splittable and (piece.start or piece.end < piece.size):
+    if kind.seekable and (piece.start or piece.end < piece.size):
         marker = b">" if kind.name == "fasta" else b""
         start = record_start(stream, piece.start, marker)
         size = record_start(stream, piece.end, marker) - start
@@ -195,7 +204,10 @@ def _table(lines: Lines, path: str, fields: Sequence[str]) -> Iterator[Record]:
     if not "".join(head).strip():
         return
     skipped, delimiter, names = _header(head, fields)
-    rows = csv.reader(chain(head[skipped:], texts), delimiter=delimiter, strict=True)
+    spaced = f"{delimiter} " in head[skipped - 1]
+    rows = csv.reader(
+        chain(head[skipped:], texts), delimiter=delimiter, skipinitialspace=spaced, strict=True
+    )
     number = skipped + 1
     try:
         for row in rows:
@@ -217,7 +229,7 @@ def _header(head: list[str], fields: Sequence[str]) -> tuple[int, str, list[str]
     for index, line in enumerate(head):
         splits = {mark: next(csv.reader([line], delimiter=mark), []) for mark in ",\t;|"}
         delimiter = max(splits, key=lambda mark: len(splits[mark]))
-        cells = [cell.strip() for cell in splits[delimiter]]
+        cells = [cell.strip(' \t"') for cell in splits[delimiter]]
         names = [c if c in fields else spelled.get(c.casefold(), c) for c in cells]
         while names and not names[-1]:
             names.pop()

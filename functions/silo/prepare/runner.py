@@ -17,7 +17,7 @@ import tokenizers
 
 from silo.model.errors import Conflict, SiloError
 from silo.prepare import report
-from silo.prepare.engine import Engine, Result, combined, mixes, within_limit
+from silo.prepare.engine import Engine, Result, combined, mixes, rooms
 from silo.prepare.shuffle import Mix
 from silo.prepare.staging import Staging
 from silo.prepare.units import Unit, plan
@@ -37,7 +37,9 @@ def run(
     staging = Staging(Path(config.output_dir).expanduser().resolve())
     files = list(engine.source.files())
     inputs = plan(files, config)
-    fingerprint = digest(msgspec.json.encode([config.essence(), origin, files], order="sorted"))
+    # A run that lost too many records can be resumed once that is allowed.
+    keys = msgspec.structs.replace(config, max_skipped_fraction=1).essence()
+    fingerprint = digest(msgspec.json.encode([keys, origin, files], order="sorted"))
     if finished := _finished(staging.output, fingerprint, resume=config.resume_from_checkpoint):
         note("This output is complete already.")
         return finished
@@ -47,14 +49,15 @@ def run(
         tasks, units = _Tasks(engine, staging), inputs.units
         with _workers(tasks, units) as results:
             watched = _watched(results, [unit.size for unit in units], "preparing", watch)
-            result = combined(within_limit(zip(units, watched, strict=False), config, tasks.cut))
+            limited = zip(units, rooms(watched, config.token_limit), strict=False)
+            result = combined(
+                whole if room is None else tasks.cut(unit, room) for unit, (whole, room) in limited
+            )
         report.check(engine, result)
         if config.shuffle:
-            work = mixes(result, units[0].file_bytes)
-            for share in result.values():
-                share.parts.clear()
+            work = mixes(result, inputs)
             with _workers(tasks, work) as results:
-                sizes = [units[0].file_bytes] * len(work)
+                sizes = [units[0].held_bytes] * len(work)
                 result = combined([result, *_watched(results, sizes, "shuffling", watch)])
         documents = report.documents(engine, inputs, result, origin | {"fingerprint": fingerprint})
         staging.publish({part.path for s in result.values() for part in s.parts}, documents)

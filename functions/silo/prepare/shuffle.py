@@ -1,6 +1,6 @@
 """Shuffles any number of samples in bounded memory.
 
-Units write their samples to spills, each in a random order. Then each output file takes an equal
+Units write their samples to spills, each in a random order. Then each mix takes an equal
 slice of every spill and permutes what it got.
 """
 
@@ -27,7 +27,7 @@ ReadRange = Callable[[str, int, int], bytes]
 
 
 class Mix(Struct):
-    """The work of making one shuffled file, the `index`th of `count` in its folder."""
+    """The work of shuffling the `index`th of `count` shares of a folder."""
 
     folder: str
     length: int
@@ -57,7 +57,7 @@ def write_spill(path: Path, samples: Sequence[Sample], seed: str) -> None:
 def gather(mix: Mix, read: ReadRange, seed: int) -> list[Sample]:
     def share(spill: tuple[str, int]) -> list[Sample]:
         path, total = spill
-        # Each spill deals from another file, so that small ones do not all favour the same.
+        # Each spill deals from another mix, so that small ones do not all favour the same.
         turn = (mix.index + int(Random(f"{seed}:{path}").random() * mix.count)) % mix.count
         first, last = total * turn // mix.count, total * (turn + 1) // mix.count
         if first == last:

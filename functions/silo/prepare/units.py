@@ -13,6 +13,9 @@ from silo.prepare.config import Config, Data, listed
 MIN_UNIT_BYTES = 4 << 20
 MAX_UNIT_BYTES = 64 << 20
 UNIT_FILES = 2048
+SCANNED_PIECE_BYTES = 256 << 20
+MAX_SCANNED_PIECES = 8
+"""A piece of a file that cannot be entered midway must read all that comes before it."""
 
 _FORMATS = {
     "jsonl": "jsonl",
@@ -26,7 +29,7 @@ _FORMATS = {
     "fa": "fasta",
 }
 _COMPRESSIONS = ("gz", "zst", "zstd", "bz2", "xz")
-_SPLITTABLE = ("jsonl", "text", "fasta", "parquet")
+_SEEKABLE = ("jsonl", "text", "fasta", "parquet")
 
 
 class File(NamedTuple):
@@ -54,8 +57,8 @@ class Format(NamedTuple):
     compression: str = ""
 
     @property
-    def splittable(self) -> bool:
-        return self.name in _SPLITTABLE and not self.compression
+    def seekable(self) -> bool:
+        return self.name in _SEEKABLE and not self.compression
 
 
 class Piece(Struct, frozen=True, array_like=True):
@@ -66,13 +69,19 @@ class Piece(Struct, frozen=True, array_like=True):
     start: int
     end: int
 
+    @property
+    def format(self) -> Format:
+        kind = format_of(self.path)
+        assert kind, "only files of a known format are planned"
+        return kind
+
 
 class Unit(Struct):
     index: int
     subset: str
     pieces: list[Piece]
-    file_bytes: int
-    """About how many bytes of tokens an output file holds."""
+    held_bytes: int
+    """How many bytes of tokens may wait in memory, and so about how many a file holds."""
 
     @property
     def size(self) -> int:
@@ -117,10 +126,10 @@ def plan(files: Iterable[File], config: Config) -> Plan:
     _check_found(subsets, result)
     total = sum(file.size for members in subsets.values() for file in members)
     unit_bytes = min(max(MIN_UNIT_BYTES, 1 << (total >> 9).bit_length()), MAX_UNIT_BYTES)
-    file_bytes = 1024 * config.write_chunk_size if config.write_chunk_size else 4 * unit_bytes
+    held_bytes = min(4 * unit_bytes, 2 * MAX_UNIT_BYTES)
     for subset, members in subsets.items():
         for pieces in _grouped(members, unit_bytes):
-            result.units.append(Unit(len(result.units), subset, pieces, file_bytes))
+            result.units.append(Unit(len(result.units), subset, pieces, held_bytes))
     return result
 
 
@@ -148,8 +157,9 @@ def _grouped(files: list[File], unit_bytes: int) -> Iterable[list[Piece]]:
     group: list[Piece] = []
     used = 0
     for path, size, _ in files:
-        kind = format_of(path)
-        count = -(-size // unit_bytes) if size and kind and kind.splittable else 1
+        count = -(-size // unit_bytes) or 1
+        if not Piece(path, size, 0, size).format.seekable:
+            count = min(-(-size // SCANNED_PIECE_BYTES) or 1, MAX_SCANNED_PIECES)
         for index in range(count):
             piece = Piece(path, size, size * index // count, size * (index + 1) // count)
             if group and (used + piece.end - piece.start > unit_bytes or len(group) == UNIT_FILES):
