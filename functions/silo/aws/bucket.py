@@ -47,6 +47,15 @@ class Folder:
             with closing(reply["Body"]) as body:
                 yield body
 
+    def names(self) -> Iterator[str]:
+        pages = self.client.get_paginator("list_objects_v2")
+        for page in pages.paginate(Bucket=self.bucket, Prefix=self.prefix):
+            yield from (item["Key"].removeprefix(self.prefix) for item in page.get("Contents", []))
+
+    def delete(self, name: str) -> None:
+        # One by one, since stores disagree on the checksum that DeleteObjects needs.
+        self.client.delete_object(Bucket=self.bucket, Key=self.prefix + name)
+
     def link(self, name: str, only: tuple[int, int] | None = None) -> str:
         """A signed URL. With `only`, it works for that one Range header and no other."""
         params = {"Bucket": self.bucket, "Key": self.prefix + name}

@@ -17,23 +17,27 @@ if TYPE_CHECKING:
 @group("dataset").command("list")
 def list_datasets(
     public: Annotated[bool, Option("--public", help="Every organisation's public ones.")] = False,
+    deleted: Annotated[bool, Option("--deleted", help="Those that can be restored.")] = False,
+    prefix: Annotated[str, Option(help="Only names that start with this.")] = "",
     org: Org = None,
     json: Json = False,
 ) -> None:
     """List datasets."""
     show_table(
-        connect(org).datasets.list(public),
+        connect(org).datasets.list(public, prefix=prefix, deleted=deleted),
         {
             "NAME": lambda d: f"{d.org}/{d.name}" if public else d.name,
             "VERSION": lambda d: d.version,
-            "STATE": lambda d: d.state + (f" (next: {d.newer})" if d.newer else ""),
+            "STATE": lambda d: state_of(d) + (f" (next: {d.newer})" if d.newer else ""),
             "FILES": lambda d: f"{d.files:,}",
             "SIZE": lambda d: size(d.bytes),
             "ACCESS": lambda d: d.access,
             "ID": lambda d: d.id,
         },
         json=json,
-        empty="There are no datasets yet. Run `silo dataset import s3://BUCKET`.",
+        empty="No dataset matches."
+        if public or deleted or prefix
+        else "There are no datasets yet. Run `silo dataset import s3://BUCKET`.",
     )
 
 
@@ -53,11 +57,13 @@ def conclude(silo: "Silo", dataset: "DatasetInfo", *, wait: bool, json: bool) ->
         "Name": dataset.name,
         "Id": dataset.id,
         "Version": dataset.version,
-        "State": dataset.state,
+        "State": state_of(dataset),
         "Next version": dataset.newer,
         "Access": dataset.access,
         "Files": f"{dataset.files:,}",
         "Size": size(dataset.bytes),
+        "Types": types_of(dataset),
+        "Changes": changes_of(dataset),
         "Copied": size(dataset.bytes_copied),
         "Source": dataset.source,
         "Created": when(dataset.created_at),
@@ -71,6 +77,23 @@ def conclude(silo: "Silo", dataset: "DatasetInfo", *, wait: bool, json: bool) ->
     if wait and dataset.state != "stored":
         say(f"Error: {dataset.error or 'The import was cancelled.'}")
         raise Exit(1)
+
+
+def state_of(dataset: "DatasetInfo") -> str:
+    if dataset.restorable_until:
+        return f"deleted (restore by {when(dataset.restorable_until)})"
+    return "damaged" if dataset.damaged else dataset.state
+
+
+def types_of(dataset: "DatasetInfo") -> str:
+    types = dataset.summary.types if dataset.summary else []
+    return ", ".join(f"{each.suffix} {size(each.bytes)}" for each in types[:5])
+
+
+def changes_of(dataset: "DatasetInfo") -> str:
+    if not (dataset.summary and (changes := dataset.summary.changes)):
+        return ""
+    return f"+{changes.added:,} ~{changes.changed:,} -{changes.removed:,} since @{changes.since}"
 
 
 def watch(silo: "Silo", dataset: "DatasetInfo") -> "DatasetInfo":

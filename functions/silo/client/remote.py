@@ -9,12 +9,14 @@ import urllib3
 from silo.client.api import Api
 from silo.client.pools import pool_for
 from silo.model.datasets import ManifestLinks
-from silo.model.errors import Damaged, Unavailable
+from silo.model.errors import Conflict, Damaged, Unavailable
+from silo.store.chunks import place
 from silo.store.flow import batched
 from silo.store.reader import ATTEMPTS, Span, Stream
 
 SPANS_PER_CALL = 500
 GAP_BYTES = 128 << 10
+ADVICE = " Run `silo dataset verify`."
 
 
 class RemoteVersion:
@@ -47,9 +49,13 @@ class RemoteVersion:
         # A URL is used once, so a retry after its expiry gets a fresh one.
         url = self._urls.pop(_range(span), None) or self._link([span])[0]
         with _download(url, {"Range": f"bytes={span.start}-{span.end - 1}"}, 206) as reply:
+            if int(reply.headers.get("Content-Length", span.end)) < span.end - span.start:
+                raise Damaged(f"pack {span.pack} is cut short.{ADVICE}")
             yield reply
 
     def _get(self, name: str) -> bytes:
+        if name not in self._manifest.urls:
+            raise Conflict("The version was mended while it was being read. Try again.")
         with _download(self._manifest.urls[name], {}, 200) as reply:
             return reply.read()
 
@@ -59,7 +65,7 @@ class RemoteVersion:
     def _link(self, spans: Sequence[Span]) -> list[str]:
         wanted = [
             {"pack": s.pack, "start": s.start, "end": s.end}
-            | {"path": s.chunks[0].path, "offset": s.chunks[0].offset}
+            | {"first": min(map(place, s.chunks)), "last": max(map(place, s.chunks))}
             for s in spans
         ]
         return self._api.call("POST", f"{self._path}/links", list[str], {"spans": wanted})
@@ -79,7 +85,7 @@ def _download(url: str, headers: dict[str, str], status: int) -> Iterator[urllib
         )
         with reply:
             if reply.status in (404, 416):
-                raise Damaged("the silo has lost an object. Run `silo dataset verify`.")
+                raise Damaged(f"the silo has lost an object.{ADVICE}")
             if reply.status != status:
                 raise Unavailable(f"the silo at {host} answered {reply.status}.")
             yield reply

@@ -4,33 +4,77 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from silo.model.base import Record
+from silo.model.base import DAY, Record
 from silo.model.sources import SourceSpec
 
 Access = Literal["private", "public"]
+Noun = Literal["dataset", "result"]
+Change = Literal["added", "changed", "removed"]
 VersionState = Literal["validating", "importing", "stored", "failed", "cancelled"]
 IN_PROGRESS: frozenset[VersionState] = frozenset({"validating", "importing"})
 
 MAX_BYTES = 10 * 10**12
 MAX_FILES = 10 * 10**6
+UNDO_SECONDS = 7 * DAY
+"""How long what was deleted can be restored, and what failed can be retried."""
+
+
+@dataclass(frozen=True)
+class FileType:
+    suffix: str
+    """Such as `.jpg`, or `other`."""
+    files: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class Changes:
+    """Counts of files, against version `since`."""
+
+    since: int
+    added: int
+    changed: int
+    removed: int
+
+
+@dataclass(frozen=True)
+class Summary:
+    types: list[FileType]
+    """The largest first."""
+    changes: Changes | None = None
 
 
 class Dataset(Record, kw_only=True, frozen=True):
+    """It is `due` when its packs should be collected."""
+
     KEY = ("{id}", "dataset")
 
     id: str
     org: str
     org_name: str
     name: str
+    noun: Noun = "dataset"
+    """Results have names of their own, so they are not listed with datasets."""
     access: Access = "private"
     created_by: str
     last_number: int
     latest: str
-    """The id of the newest version, whatever its state."""
+    """The id of the newest version that is not deleted, whatever its state."""
     stored: str | None = None
     """The id of the newest stored version."""
     writer: str | None = None
-    """What alone may add or remove packs now: the id of the version in progress."""
+    """What alone may add or remove packs now: the version in progress, or a collector."""
+    retryable: str | None = None
+    """The id of the one unfinished version whose parts are kept."""
+    revision: int = 0
+    """Counts changes to the dataset and its versions, so that none acts on a stale view."""
+    epoch: int = 0
+    """Counts reports of damage. Chunks stored before the last one are never reused."""
+    deleted_at: int | None = None
+
+    @property
+    def collecting(self) -> bool:
+        return (self.writer or "").startswith("gc-")
 
 
 class Version(Record, kw_only=True, frozen=True):
@@ -44,6 +88,10 @@ class Version(Record, kw_only=True, frozen=True):
     source: SourceSpec
     keys: str | None = None
     """The source's keys, encrypted. Erased when the import ends."""
+    attempt: int = 0
+    """Counts retries. A worker of an earlier attempt can record nothing."""
+    epoch: int = 0
+    """The dataset's, when this version's chunks were stored."""
     base: str | None = None
     """The id of the stored version whose chunks this one may reuse."""
     quota_bytes: int
@@ -67,6 +115,9 @@ class Version(Record, kw_only=True, frozen=True):
     manifest: str | None = None
     content: str | None = None
     bytes_stored: int = 0
+    summary: Summary | None = None
+    damaged: bool = False
+    deleted_at: int | None = None
     unchanged: bool = False
     """The source held just what `base` does. This record only tells that to whoever waits."""
 
@@ -130,6 +181,11 @@ class DatasetInfo:
     """An import found nothing new, so this is the version that was there already."""
     newer: VersionState | None = None
     """The state of a later version that is not stored."""
+    summary: Summary | None = None
+    damaged: bool = False
+    """`verify` found damage that has not been mended."""
+    restorable_until: datetime | None = None
+    """Set if it is deleted."""
 
     @property
     def ref(self) -> str:
@@ -138,6 +194,25 @@ class DatasetInfo:
     @property
     def label(self) -> str:
         return f"{self.name}@{self.version}"
+
+
+@dataclass(frozen=True)
+class FileInfo:
+    path: str
+    """A folder's ends in a slash."""
+    kind: Literal["file", "exec", "dir", "link"]
+    bytes: int
+    """0 for a folder."""
+    target: str | None = None
+    """Where a link points."""
+
+
+@dataclass(frozen=True)
+class FileChange:
+    path: str
+    change: Change
+    bytes_before: int | None
+    bytes_after: int | None
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,24 @@
 """Finding datasets and versions, as far as the caller may see them."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from silo.aws.cloud import Cloud
 from silo.model.base import Name, Page, moment
-from silo.model.datasets import Dataset, DatasetInfo, Version, VersionNumber
-from silo.model.errors import Conflict, NotFound
-from silo.model.names import Ref
+from silo.model.datasets import UNDO_SECONDS, Dataset, DatasetInfo, Version, VersionNumber
+from silo.model.errors import Conflict, Invalid, NotFound
+from silo.model.names import Ref, tidy
 from silo.service.access import Actor, find_id
 from silo.service.paging import Paging
 from silo.store.manifest import Manifest
 
+DELETED = "deleted"
+
 
 def may_read(org: str, dataset: Dataset, version: Version | None = None) -> bool:
     """The one rule of who sees what. Outsiders see only the stored versions of public datasets."""
+    if dataset.deleted_at or (version and version.deleted_at):
+        return False
     if dataset.org == org:
         return True
     stored = version.state == "stored" if version else dataset.stored is not None
@@ -36,16 +41,27 @@ def resolve(actor: Actor, text: str) -> tuple[Dataset, Version]:
     """Without a number, the newest stored version, or else the newest."""
     ref = Ref.parse(text)
     dataset = find_dataset(actor, ref)
-    id = dataset.stored or dataset.latest
-    if ref.version is not None:
-        numbered = actor.cloud.table.get(VersionNumber, dataset=dataset.id, number=ref.version)
-        id = numbered.id if numbered else ""
-    version = actor.cloud.table.get(Version, id=id)
+    if ref.version is None:
+        version = actor.cloud.table.get(Version, id=dataset.stored or dataset.latest)
+    else:
+        version = numbered(actor.cloud, dataset, ref.version)
+    if version and version.deleted_at and dataset.org == actor.org.id:
+        raise NotFound(f"{dataset.name}@{version.number} was deleted. See `silo dataset restore`.")
     if version is None or not may_read(actor.org.id, dataset, version):
         raise NotFound(
             f"{dataset.name!r} has no version {ref.version}. See `silo dataset versions`."
         )
     return dataset, version
+
+
+def numbered(cloud: Cloud, dataset: Dataset, number: int) -> Version | None:
+    found = cloud.table.get(VersionNumber, dataset=dataset.id, number=number)
+    return cloud.table.get(Version, id=found.id) if found else None
+
+
+def all_versions(cloud: Cloud, dataset: Dataset) -> list[Version]:
+    """The newest first, with those that are deleted but not yet collected."""
+    return _versions(cloud, cloud.table.query(VersionNumber, dataset=dataset.id, backwards=True))
 
 
 def find_version(cloud: Cloud, org: str, id: str) -> tuple[Dataset, Version]:
@@ -72,11 +88,17 @@ def show_version(actor: Actor, id: str) -> DatasetInfo:
     return replace(info, unchanged=True, bytes_copied=version.bytes_copied)
 
 
-def list_datasets(actor: Actor, paging: Paging, public: bool = False) -> Page[DatasetInfo]:
+def list_datasets(
+    actor: Actor, paging: Paging, public: bool = False, prefix: str = "", deleted: bool = False
+) -> Page[DatasetInfo]:
+    """In order of name. `prefix` keeps those whose name starts with it."""
+    if public and deleted:
+        raise Invalid("Deleted datasets are never public. Ask for one or the other.")
     table, org = actor.cloud.table, actor.org.id
-    page = table.page(Name, scope=Name.EVERYWHERE if public else org, noun="dataset", **paging)
+    scope, noun = Name.EVERYWHERE if public else org, DELETED if deleted else "dataset"
+    page = table.page(Name, scope=scope, noun=noun, prefix=tidy(prefix), **paging)
     found = table.by_id(Dataset, (name.id for name in page.items))
-    listed = [found[n.id] for n in page.items if n.id in found and may_read(org, found[n.id])]
+    listed = [found[n.id] for n in page.items if deleted or may_read(org, found[n.id])]
     versions = table.by_id(Version, (id for d in listed for id in (d.stored, d.latest)))
     return Page(
         [describe(org, d, versions[d.stored or d.latest], versions.get(d.latest)) for d in listed],
@@ -84,10 +106,23 @@ def list_datasets(actor: Actor, paging: Paging, public: bool = False) -> Page[Da
     )
 
 
+def list_versions(
+    actor: Actor, text: str, paging: Paging, deleted: bool = False
+) -> Page[DatasetInfo]:
+    """The newest first. `deleted` adds those that members can still restore."""
+    dataset, org = find_dataset(actor, Ref.parse(text)), actor.org.id
+    page = actor.cloud.table.page(VersionNumber, dataset=dataset.id, backwards=True, **paging)
+    everything = deleted and dataset.org == org
+    found = _versions(actor.cloud, page.items)
+    shown = [describe(org, dataset, v) for v in found if everything or may_read(org, dataset, v)]
+    return Page(shown, page.next)
+
+
 def describe(
     viewer: str, dataset: Dataset, version: Version, latest: Version | None = None
 ) -> DatasetInfo:
     inside = viewer == dataset.org
+    deleted_at = version.deleted_at or dataset.deleted_at
     return DatasetInfo(
         id=dataset.id,
         name=dataset.name,
@@ -109,6 +144,9 @@ def describe(
         newer=latest.state
         if inside and latest and latest.id != version.id and latest.state != "stored"
         else None,
+        summary=version.summary,
+        damaged=version.damaged,
+        restorable_until=moment(deleted_at + UNDO_SECONDS) if deleted_at else None,
     )
 
 
@@ -116,3 +154,28 @@ def manifest_of(cloud: Cloud, version: Version) -> Manifest:
     if version.manifest is None:
         raise Conflict(f"Version {version.number} is {version.state}, so it has no files to read.")
     return Manifest(version.manifest, cloud.manifests(version.dataset).get)
+
+
+def own_name(dataset: Dataset) -> Name:
+    return Name(scope=dataset.org, noun=dataset.noun, name=dataset.name, id=dataset.id)
+
+
+def public_name(dataset: Dataset) -> Name:
+    name = f"{dataset.name}/{dataset.org_name}"
+    return Name(scope=Name.EVERYWHERE, noun=dataset.noun, name=name, id=dataset.id)
+
+
+def deleted_name(dataset: Dataset) -> Name:
+    """Exists for just as long as the dataset can be restored."""
+    noun = DELETED if dataset.noun == "dataset" else f"{DELETED} {dataset.noun}"
+    return Name(scope=dataset.org, noun=noun, name=f"{dataset.name}/{dataset.id}", id=dataset.id)
+
+
+def number_of(version: Version) -> VersionNumber:
+    """Exists until the version is collected."""
+    return VersionNumber(dataset=version.dataset, number=version.number, id=version.id)
+
+
+def _versions(cloud: Cloud, numbers: Iterable[VersionNumber]) -> list[Version]:
+    found = cloud.table.by_id(Version, (number.id for number in numbers))
+    return sorted(found.values(), key=lambda version: -version.number)

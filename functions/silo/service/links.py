@@ -1,17 +1,17 @@
 """Signed URLs: the only way in which anyone outside the service reads the silo."""
 
-from collections import defaultdict
+from contextlib import suppress
 from typing import Annotated
 
 from pydantic import BaseModel, Field
 
 from silo.model.clusters import WANTED, Cache
 from silo.model.datasets import ManifestLinks, Version
-from silo.model.errors import NotFound
+from silo.model.errors import Damaged, NotFound
 from silo.service import datasets
 from silo.service.access import Actor, Agent
+from silo.store.chunks import Place
 from silo.store.manifest import Manifest
-from silo.store.reader import plan_spans
 
 MAX_SPANS = 500
 
@@ -20,8 +20,8 @@ class WantedSpan(BaseModel, extra="forbid"):
     pack: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
     start: int = Field(ge=0)
     end: int = Field(ge=1)
-    path: str
-    offset: int = Field(ge=0, description="With `path`, the place of the span's first chunk.")
+    first: Place = Field(description="The least path and offset of the span's chunks.")
+    last: Place = Field(description="The greatest.")
 
 
 class WantedSpans(BaseModel, extra="forbid"):
@@ -30,9 +30,10 @@ class WantedSpans(BaseModel, extra="forbid"):
 
 def manifest_links(reader: Actor | Agent, id: str) -> ManifestLinks:
     version, outsider = readable(reader, id)
-    manifest = datasets.manifest_of(reader.cloud, version)
     folder = reader.cloud.manifests(version.dataset)
-    names = [manifest.name, *(shard.hash for shard in manifest.index.shards)]
+    names = [version.manifest or ""]
+    with suppress(Damaged):  # The reader meets the damage itself, and can tell it from an outage.
+        names += [shard.hash for shard in datasets.manifest_of(reader.cloud, version).index.shards]
     return ManifestLinks({name: folder.link(name) for name in names}, exact=outsider)
 
 
@@ -65,10 +66,15 @@ def readable(reader: Actor | Agent, id: str) -> tuple[Version, bool]:
 
 
 def _check_listed(manifest: Manifest, spans: list[WantedSpan]) -> None:
-    listed = defaultdict(list)
-    nearby = manifest.around(((span.path, span.offset) for span in spans), reach=1)
-    for run in plan_spans(nearby, gap=0):
-        listed[run.pack].append((run.start, run.end))
+    """Each span must be chunks of this version, end to end."""
+    packs = {span.pack for span in spans}
+    starts = [(shard.path, shard.offset) for shard in manifest.index.shards]
+    between = (start for start in starts if any(s.first < start <= s.last for s in spans))
+    nearby = manifest.around([*(span.first for span in spans), *between])
+    lengths = {(c.pack, c.position): c.stored for c in nearby if c.pack in packs}
     for span in spans:
-        if not any(start <= span.start < span.end <= end for start, end in listed[span.pack]):
+        position = span.start
+        while position < span.end and (length := lengths.get((span.pack, position))):
+            position += length
+        if not span.start < span.end == position:
             raise NotFound(f"This version has no bytes {span.start}-{span.end} of {span.pack}.")

@@ -5,15 +5,19 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from silo.aws.cloud import Cloud
-from silo.aws.writes import Delete
+from silo.aws.writes import Delete, Update
 from silo.model.base import now
-from silo.model.datasets import Part, Version, VersionNumber
+from silo.model.datasets import Dataset, Part, Version
 from silo.model.errors import Damaged, Invalid
 from silo.model.messages import Seal
-from silo.service import versions
+from silo.service import datasets, versions
+from silo.service.summary import summarise
 from silo.store.chunks import Chunk
-from silo.store.manifest import Index, Shard, write_manifest
+from silo.store.manifest import Index, Manifest, Shard, write_manifest
 from silo.store.merge import merged
+
+MAX_MENDED = 50
+"""At once, since they share one transaction."""
 
 
 def seal(cloud: Cloud, message: Seal) -> None:
@@ -26,11 +30,18 @@ def seal(cloud: Cloud, message: Seal) -> None:
     chunks = renames.watch(merged(shards, cloud.work(version.id).get))
     manifest, index = write_manifest(chunks, cloud.manifests(version.dataset).put)
     _check(version, len(parts), index)
-    base = cloud.table.get(Version, id=version.base or "")
-    if base and base.content == index.content:
-        _drop(cloud, version, base)
+    dataset = cloud.table.get(Dataset, id=version.dataset)
+    if dataset is None or dataset.writer != version.id:
         return
-    _label(cloud, version, manifest)
+    if version.base and version.epoch != dataset.epoch:
+        raise Damaged("Damage was found in the version that this one builds on. Import it again.")
+    previous = cloud.table.get(Version, id=dataset.stored or "")
+    mended = _mend(cloud, dataset, version, manifest, index)
+    if previous and previous.content == index.content:
+        _drop(cloud, dataset, version, previous.manifest != manifest, mended)
+        return
+    written = Manifest(manifest, cloud.manifests(dataset.id).get)
+    _label(cloud, dataset, version, version.number, manifest)
     sealed = {
         "manifest": manifest,
         "content": index.content,
@@ -38,9 +49,11 @@ def seal(cloud: Cloud, message: Seal) -> None:
         "bytes": index.bytes,
         "bytes_done": index.bytes,
         "bytes_stored": index.stored,
+        "summary": summarise(cloud, written, previous),
         "notes": (*version.notes, *renames.notes()),
     }
-    versions.end(cloud, version, "stored", sealed, {"stored": version.id})
+    tidying = {"due": versions.collection_due(dataset)} if mended else {}
+    versions.end(cloud, version, "stored", sealed, {"stored": version.id, **tidying}, *mended)
 
 
 def _check(version: Version, parts: int, index: Index) -> None:
@@ -53,23 +66,43 @@ def _check(version: Version, parts: int, index: Index) -> None:
         )
 
 
-def _drop(cloud: Cloud, version: Version, base: Version) -> None:
-    """An unchanged source adds no version, and gives its number back."""
+def _mend(
+    cloud: Cloud, dataset: Dataset, version: Version, manifest: str, index: Index
+) -> list[Update]:
+    """After damage, an import stores everything afresh. Versions of equal content move to it."""
+    if version.base or not version.epoch:
+        return []
+    equal = [old for old in datasets.all_versions(cloud, dataset) if old.content == index.content]
+    suspects = [old for old in equal if old.epoch < version.epoch][:MAX_MENDED]
+    for old in suspects:
+        _label(cloud, dataset, version, old.number, manifest)
+    # The source goes with the manifest, whose stamps mean nothing for another.
+    fresh = {"manifest": manifest, "bytes_stored": index.stored, "source": version.source}
+    return [Update(old, set=fresh | {"epoch": version.epoch, "damaged": False}) for old in suspects]
+
+
+def _drop(
+    cloud: Cloud, dataset: Dataset, version: Version, littered: bool, mended: list[Update]
+) -> None:
+    """An unchanged source adds no version, and gives back its number, which was never stored."""
+    tidying = {"due": versions.collection_due(dataset)} if littered else {}
     versions.end(
         cloud,
         version,
         "stored",
-        {"unchanged": True, "expires": now() + versions.WORK_KEPT},
-        {"latest": base.id, "last_number": version.number - 1},
-        Delete(VersionNumber(dataset=version.dataset, number=version.number, id=version.id)),
+        {"unchanged": True, "base": dataset.stored, "expires": now() + versions.WORK_KEPT},
+        {"latest": dataset.stored, "last_number": version.number - 1, **tidying},
+        Delete(datasets.number_of(version)),
+        *mended,
     )
 
 
-def _label(cloud: Cloud, version: Version, manifest: str) -> None:
+def _label(cloud: Cloud, dataset: Dataset, version: Version, number: int, manifest: str) -> None:
     """Lets the silo be read without the table."""
-    label = {"org": version.org, "source": version.source.location, "manifest": manifest}
+    label = {"org": dataset.org, "org_name": dataset.org_name, "name": dataset.name}
+    label |= {"source": version.source.location, "manifest": manifest}
     folder = cloud.silo / version.dataset / "versions"
-    folder.put(f"{version.number}.json", msgspec.json.encode(label))
+    folder.put(f"{number}.json", msgspec.json.encode(label))
 
 
 class _Renames:

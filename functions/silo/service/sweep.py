@@ -1,18 +1,19 @@
 """Runs each minute, so that nothing depends on a message or stays in progress for ever."""
 
 from collections.abc import Callable
-from itertools import islice
+from functools import partial
 from typing import Any
 
 from silo.aws.cloud import Cloud
 from silo.aws.writes import Update
-from silo.model.base import DAY, HOUR, Event, Record, now
+from silo.model.base import DAY, HOUR, MINUTE, Event, Record, now
 from silo.model.clusters import Cache
-from silo.model.datasets import Part, PlanPage, Version
+from silo.model.datasets import Dataset, Version
 from silo.service import caches, events, versions
+from silo.service.collect import collect
 
 GIVE_UP_ON_IMPORT = 2 * HOUR
-GIVE_UP_ON_AGENT = DAY
+COLLECTING_SECONDS = 2 * MINUTE
 MAX_RESENT = 1000
 
 
@@ -21,8 +22,9 @@ def sweep(cloud: Cloud, everything: bool = False) -> None:
     until = now() + DAY if everything else now()
     chores: dict[type[Record], Callable[[Cloud, Any], None]] = {
         Version: _redrive_version,
-        Cache: _redrive_cache,
+        Cache: caches.redrive,
         Event: events.publish,
+        Dataset: partial(collect, until=now() + COLLECTING_SECONDS),
     }
     for kind, chore in chores.items():
         for record in cloud.table.due(kind, until):
@@ -44,28 +46,5 @@ def _redrive_version(cloud: Cloud, version: Version) -> None:
         return
     waited = min(idle, (version.due or 0) - version.progressed_at)
     backed_off = {"progressed_at": now() - waited, "due": now() + max(versions.STALL, waited)}
-    if not cloud.table.write(Update(version, set=backed_off, when={"due": version.due})):
-        return
-    if planner and not version.planned:
-        cloud.queues.send(planner)
-    done = {part.number for part in cloud.table.query(Part, version=version.id)}
-    pages = cloud.table.query(PlanPage, version=version.id)
-    missing = (
-        copy for page in pages for copy in versions.copies(version, page) if copy.part not in done
-    )
-    cloud.queues.send(*islice(missing, MAX_RESENT))
-    versions.seal_if_ready(cloud, version.id)
-
-
-def _redrive_cache(cloud: Cloud, cache: Cache) -> None:
-    unmoved = {"due": cache.due}
-    if cache.state == "downloading":
-        caches.move(cloud, cache, "queued", {}, unmoved)
-    elif now() - cache.progressed_at > GIVE_UP_ON_AGENT:
-        error = "No agent took this for a day. Start `silo agent` on the cluster and ask again."
-        caches.move(cloud, cache, "failed", {"error": error}, unmoved)
-        return
-    else:
-        cloud.table.write(Update(cache, set={"due": now() + caches.STALL}, when=unmoved))
-    if cache.bytes_lacking is None:
-        cloud.queues.send(caches.dispatch_of(cache))
+    if cloud.table.write(Update(version, set=backed_off, when={"due": version.due})):
+        versions.resend(cloud, version, MAX_RESENT)

@@ -1,30 +1,33 @@
 """A version's life, whatever its source: it begins, takes parts, and ends exactly once."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 import msgspec
 from msgspec.structs import replace
 
 from silo.aws.cloud import Cloud
 from silo.aws.writes import Create, Fields, Update, Write
-from silo.model.base import DAY, MINUTE, Event, Name, now
+from silo.model.base import DAY, MINUTE, Event, now
 from silo.model.datasets import (
     IN_PROGRESS,
     MAX_BYTES,
     MAX_FILES,
+    UNDO_SECONDS,
     Dataset,
+    Noun,
     Part,
     PlanPage,
     Version,
-    VersionNumber,
     VersionState,
 )
-from silo.model.errors import Conflict, Invalid
+from silo.model.errors import Conflict, Invalid, Unavailable
 from silo.model.messages import Copy, Seal
 from silo.model.names import checked_name, new_id
 from silo.model.sources import Keys, SourceSpec
 from silo.model.text import size
 from silo.service.access import Actor, find_id
+from silo.service.datasets import number_of, own_name
 from silo.service.events import commit, event
 from silo.store.chunks import Chunk, digest, place
 from silo.store.manifest import write_shard
@@ -43,29 +46,31 @@ def begin(
     *,
     replace_source: bool = False,
     notes: Sequence[str] = (),
+    noun: Noun = "dataset",
 ) -> tuple[Dataset, Version]:
-    """Opens the next version of `name`, which is created if it is new."""
+    """Opens the next version of `name`, which is created if it is new. Results have no quota."""
     cloud, id, name = actor.cloud, new_id("ver"), checked_name(name)
     writes: list[Write]
-    if found := cloud.table.get(Dataset, id=find_id(cloud, actor.org.id, "dataset", name) or ""):
-        _check_next(cloud, found, source, replace_source)
+    found = cloud.table.get(Dataset, id=find_id(cloud, actor.org.id, noun, name) or "")
+    base = None
+    if found and not found.deleted_at:
+        base = _base_for(cloud, found, source, replace_source)
         dataset = replace(found, last_number=found.last_number + 1, latest=id, writer=id)
-        changes = {"last_number": dataset.last_number, "latest": id, "writer": id}
-        unmoved = {"writer": None, "latest": found.latest, "stored": found.stored}
-        writes = [Update(found, set=changes, when=unmoved)]
+        numbering = {"last_number": dataset.last_number, "latest": id}
+        writes = [revise(found, **numbering, writer=id, retryable=None)]
     else:
         dataset = Dataset(
             id=new_id("ds"),
             org=actor.org.id,
             org_name=actor.org.name,
             name=name,
+            noun=noun,
             created_by=actor.user.id,
             last_number=1,
             latest=id,
             writer=id,
         )
-        named = Name(scope=actor.org.id, noun="dataset", name=name, id=dataset.id)
-        writes = [Create(dataset), Create(named)]
+        writes = [Create(dataset), Create(own_name(dataset))]
     version = Version(
         id=id,
         dataset=dataset.id,
@@ -73,17 +78,17 @@ def begin(
         number=dataset.last_number,
         source=source,
         keys=cloud.vault.lock(keys, id) if keys else None,
-        base=dataset.stored,
-        quota_bytes=actor.org.quota_bytes or cloud.settings.quota_bytes,
+        epoch=dataset.epoch,
+        base=base,
+        quota_bytes=quota_for(actor, dataset),
         created_by=actor.user.id,
         created_at=now(),
         progressed_at=now(),
         due=now() + STALL,
         notes=tuple(notes),
     )
-    numbered = VersionNumber(dataset=dataset.id, number=version.number, id=id)
     started = announcement("Import Started", dataset, version, actor.user.email)
-    if not commit(cloud, started, *writes, Create(version), Create(numbered)):
+    if not commit(cloud, started, *writes, Create(version), Create(number_of(version))):
         raise Conflict(f"{name!r} was changed at the same moment. Try again.", field="name")
     return dataset, version
 
@@ -121,7 +126,8 @@ def add_page(
     check_size(after, after.files, after.bytes)
     names = ("state", "cursor", "planned", "pages", "parts", "files", "bytes", "notes")
     changes = {name: getattr(after, name) for name in names} | progress()
-    writes: list[Write] = [Update(version, set=changes, when=RUNNING | {"pages": version.pages})]
+    unmoved = _this_attempt(version) | {"pages": version.pages}
+    writes: list[Write] = [Update(version, set=changes, when=unmoved)]
     data = msgspec.json.encode(work)
     page = PlanPage(
         version=version.id,
@@ -180,7 +186,19 @@ def finish_part(
         part = replace(part, hash=shard.hash, path=shard.path, offset=shard.offset)
     counts = {"parts_done": 1, "bytes_done": done, "bytes_copied": copied}
     counts |= {"files": files, "bytes": bytes}
-    cloud.table.write(Create(part), Update(version, set=progress(), add=counts, when=RUNNING))
+    counted = Update(version, set=progress(), add=counts, when=_this_attempt(version))
+    cloud.table.write(Create(part), counted)
+    seal_if_ready(cloud, version.id)
+
+
+def resend(cloud: Cloud, version: Version, most: int) -> None:
+    """Queues what is left to do, but no more than `most` parts."""
+    if not version.planned and (planner := version.source.planner(version.id)):
+        cloud.queues.send(planner)
+    done = {part.number for part in cloud.table.query(Part, version=version.id)}
+    pages = cloud.table.query(PlanPage, version=version.id)
+    missing = (copy for page in pages for copy in copies(version, page) if copy.part not in done)
+    cloud.queues.send(*islice(missing, most))
     seal_if_ready(cloud, version.id)
 
 
@@ -211,15 +229,44 @@ def end(
     dataset = cloud.table.get(Dataset, id=version.dataset)
     assert dataset is not None, "a dataset outlives the version that is writing to it"
     title = "Version Unchanged" if changes.get("unchanged") else f"Version {state.title()}"
+    freed = {**(dataset_changes or {}), "writer": None}
+    if state != "stored":
+        freed |= {"retryable": version.id, "due": collection_due(dataset)}
+    ended = {**changes, "state": state, "keys": None, "due": None}
     return commit(
         cloud,
         announcement(title, dataset, version, by, error=str(changes.get("error", "")) or None),
-        Update(version, set={**changes, "state": state, "keys": None, "due": None}, when=RUNNING),
-        Update(
-            dataset, set={**(dataset_changes or {}), "writer": None}, when={"writer": version.id}
-        ),
+        Update(version, set=ended, when=_this_attempt(version)),
+        Update(dataset, set=freed, add={"revision": 1}, when={"writer": version.id}),
         *also,
     )
+
+
+def revise(dataset: Dataset, /, **changes: object) -> Update:
+    """A change that holds only if neither the dataset nor a version changed since it was read."""
+    return Update(dataset, set=changes, add={"revision": 1}, when={"revision": dataset.revision})
+
+
+def collection_due(dataset: Dataset) -> int:
+    """For a change that leaves packs behind. An earlier collection schedules the next itself."""
+    return dataset.due or now() + UNDO_SECONDS
+
+
+def check_idle(dataset: Dataset) -> None:
+    if dataset.collecting:
+        raise Unavailable(f"{dataset.name!r} is being cleaned up. Try again in a minute.", wait=60)
+    if dataset.writer:
+        raise Conflict(
+            f"{dataset.name!r} is still importing version {dataset.last_number}. "
+            "Wait for it, or stop it with `silo dataset cancel`.",
+            field="name",
+        )
+
+
+def quota_for(actor: Actor, dataset: Dataset) -> int:
+    if dataset.noun == "result":
+        return MAX_BYTES
+    return actor.org.quota_bytes or actor.cloud.settings.quota_bytes
 
 
 def check_size(version: Version, files: int, bytes: int) -> None:
@@ -254,13 +301,15 @@ def announcement(
     )
 
 
-def _check_next(cloud: Cloud, dataset: Dataset, source: SourceSpec, replace_source: bool) -> None:
-    if dataset.writer:
-        raise Conflict(
-            f"{dataset.name!r} is still importing version {dataset.last_number}. "
-            "Wait for it, or stop it with `silo dataset cancel`.",
-            field="name",
-        )
+def _this_attempt(version: Version) -> dict[str, object]:
+    # Between two attempts, a collector may have removed what a slow worker had just written.
+    return {**RUNNING, "attempt": version.attempt}
+
+
+def _base_for(
+    cloud: Cloud, dataset: Dataset, source: SourceSpec, replace_source: bool
+) -> str | None:
+    check_idle(dataset)
     base = cloud.table.get(Version, id=dataset.stored or "")
     if base and base.source.location != source.location and not replace_source:
         raise Conflict(
@@ -268,3 +317,4 @@ def _check_next(cloud: Cloud, dataset: Dataset, source: SourceSpec, replace_sour
             "pass --replace-source to make this its next version.",
             field="name",
         )
+    return base.id if base and base.epoch == dataset.epoch else None

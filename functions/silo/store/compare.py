@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
+from silo.model.datasets import Change
 from silo.store.chunks import Chunk, Kind, digest, place
 
 T = TypeVar("T")
@@ -50,6 +51,13 @@ def paired_files(
     old: Iterable[Chunk], new: Iterable[Chunk]
 ) -> Iterator[tuple[File | None, File | None]]:
     return paired(files(old), files(new), lambda file: file.path)
+
+
+def change_of(before: File | None, after: File | None) -> Change | None:
+    """Folders are not changes in themselves."""
+    if before == after or any(file and file.kind == "dir" for file in (before, after)):
+        return None
+    return "added" if before is None else "removed" if after is None else "changed"
 
 
 def bytes_lacking(old: Iterable[Chunk], new: Iterable[Chunk]) -> int:

@@ -98,6 +98,24 @@ def read_in_order(packs: Packs, chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk
             yield from window
 
 
+def damaged_in(packs: Packs, span: Span) -> Sequence[Chunk]:
+    """The chunks that cannot be read. A passing fault is raised, never taken for damage."""
+    done = 0
+    try:
+        for _ in read_span(packs, span):
+            done += 1
+    except Damaged:
+        rest = Span(span.chunks[done:])
+    else:
+        return []
+    try:
+        with packs.open(rest) as stream:
+            body = memoryview(stream.read(rest.end - rest.start))
+    except Damaged:
+        return rest.chunks
+    return [c for c in rest.chunks if not _intact(c, body[c.position - rest.start :][: c.stored])]
+
+
 def unpack(stream: Stream, span: Span) -> Iterator[tuple[Chunk, bytes | memoryview]]:
     """Reads about 1 MiB at a time, which stays in the processor's cache while it is hashed."""
     zstd = zstandard.ZstdDecompressor()
@@ -132,6 +150,14 @@ def _restored(
     if len(data) != chunk.length or digest(data) != chunk.hash:
         raise Damaged(f"its bytes in pack {chunk.pack} do not match their hash.")
     return data
+
+
+def _intact(chunk: Chunk, body: memoryview) -> bool:
+    try:
+        _restored(chunk, body, zstandard.ZstdDecompressor())
+    except Damaged:
+        return False
+    return True
 
 
 def _windows(chunks: Iterable[Chunk]) -> Iterator[list[Chunk]]:

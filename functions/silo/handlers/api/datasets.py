@@ -6,8 +6,10 @@ from silo.service import datasets, links
 
 
 @app.get("/v1/datasets", summary="List the organisation's datasets, or the public ones")
-def list_datasets(actor: OrgMember, paging: Paged, public: bool = False) -> Page[DatasetInfo]:
-    return datasets.list_datasets(actor, paging, public)
+def list_datasets(
+    actor: OrgMember, paging: Paged, public: bool = False, prefix: str = "", deleted: bool = False
+) -> Page[DatasetInfo]:
+    return datasets.list_datasets(actor, paging, public, prefix, deleted)
 
 
 @app.get("/v1/dataset", summary="Find a dataset by id, NAME or ORG/NAME, with an optional @VERSION")
