@@ -6,7 +6,6 @@ from pathlib import Path
 import msgspec
 
 from silo.model.errors import SiloError, Unauthorized
-from silo.store.disk import write_atomically
 
 
 class Login(msgspec.Struct, frozen=True):
@@ -29,6 +28,8 @@ def saved_login() -> Login | None:
 
 
 def save_login(login: Login) -> None:
+    from silo.store.disk import write_atomically  # Slow to import, and offline commands only read.
+
     login_file().parent.mkdir(parents=True, exist_ok=True)
     write_atomically(login_file(), msgspec.json.encode(login), 0o600)
 

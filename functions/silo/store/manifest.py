@@ -120,12 +120,10 @@ class Manifest:
         wanted = set(places)
         return {place(c): c for c in self.around(wanted) if place(c) in wanted}
 
-    def around(self, places: Iterable[Place], reach: int = 0) -> Iterator[Chunk]:
-        """The chunks of the shards that could hold `places`, and of `reach` more on each side."""
-        hits = set(map(self._shard_of, places))
-        for number, shard in enumerate(self.index.shards):
-            if not hits.isdisjoint(range(number - reach, number + reach + 1)):
-                yield from read_shard(shard.hash, self.get)
+    def around(self, places: Iterable[Place]) -> Iterator[Chunk]:
+        """The chunks of the shards that could hold `places`."""
+        for number in sorted(set(map(self._shard_of, places))):
+            yield from read_shard(self.index.shards[number].hash, self.get)
 
     def _shard_of(self, wanted: Place) -> int:
         return max(0, bisect_right(self._starts, wanted) - 1)
