@@ -95,6 +95,23 @@ def test_tool_calls_are_trained_and_their_results_are_not(bench):
     ]
 
 
+def test_calls_may_have_a_terminator_of_their_own(bench):
+    template = each(
+        "{{ m.role }}\n{% if m.tool_calls %}{{ m.tool_calls[0].function.name }}() WAIT"
+        "{% else %}{{ m.content }}{{ eos_token }}{% endif %}{{ '\n' }}"
+    )
+
+    output = bench.run([TOOL_USE], chat_template=template, **CHAT)
+
+    assert output.marked() == [
+        f"user\nWeather?{EOS}\nassistant\n⟦sky() WAIT⟧\ntool\nrain{EOS}\ntool\nwind{EOS}\n"
+        f"assistant\n⟦Wet.{EOS}⟧\n"
+    ]
+    assert list(output.stats["warnings"]) == [
+        "the chat template does not show the record's list of tools"
+    ]
+
+
 def test_a_template_that_loses_tool_calls_is_an_error(bench):
     with pytest.raises(Invalid, match="line 1: the chat template leaves out tool calls"):
         bench.run([TOOL_USE], tokenizer=SMOL, **CHAT)

@@ -17,7 +17,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from silo.model.errors import Invalid
 from silo.prepare.config import Config
-from silo.prepare.regions import MESSAGE_FIELDS, Turn
+from silo.prepare.regions import MESSAGE_FIELDS, Region, Turn
 from silo.prepare.tally import BadRecord
 from silo.prepare.tokenizer import Tokenizer
 
@@ -45,7 +45,7 @@ class ChatTemplate:
         for_tools = sources.get("tool_use", plain)
         self._plain, self._for_tools = compiled(plain), compiled(for_tools)
         self._variables = {**tokenizer.special_texts, "add_generation_prompt": False}
-        self._frame = lru_cache(1024)(self._frame_of)
+        self._frame = lru_cache(1024)(self._plain_frame)
         self.shows_tools = "tools" in for_tools
         self.terminator = self._terminator(config.end_of_turn_token, tokenizer)
 
@@ -54,42 +54,34 @@ class ChatTemplate:
         messages = [_message(turn) for turn in turns]
         tools = turns[0].entry.get("tools")
         text = self._render(messages, tools)
-        places = None if tools else self._within_frame(text, turns, messages)
+        if tools or any(len(message) > 2 for message in messages):
+            pairs = zip(messages, turns, strict=True)
+            frame = self._frame_of([_marked(m, MARK * len(t.regions)) for m, t in pairs], tools)
+        else:
+            shape = zip(messages, turns, strict=True)
+            frame = self._frame(tuple([(m["role"], len(t.regions)) for m, t in shape]))
+        places = _within_frame(text, frame, [region for turn in turns for region in turn.regions])
         return text, places or self._by_difference(text, turns, messages, tools)
 
-    def _within_frame(self, text: str, turns: list[Turn], messages: list[Message]) -> Places | None:
-        """Most templates put fixed text around each message, which needs working out only once."""
-        frame = self._frame(tuple([message["role"] for message in messages]))
-        if len(frame) != len(turns) + 1:
-            return None
-        parts, places, at = [frame[0]], [], len(frame[0])
-        for turn, after in zip(turns, frame[1:], strict=True):
-            for region in turn.regions:
-                if region.calls:
-                    return None
-                places.append((at, at := at + len(region.text)))
-                parts.append(region.text)
-            parts.append(after)
-            at += len(after)
-        return places if "".join(parts) == text else None
+    def _plain_frame(self, shape: tuple[tuple[str, int], ...]) -> list[str]:
+        return self._frame_of([{"role": role, "content": MARK * count} for role, count in shape])
 
-    def _frame_of(self, roles: tuple[str, ...]) -> list[str]:
+    def _frame_of(self, marked: list[Message], tools: object = None) -> list[str]:
+        """The text that the template puts before, between and after the regions."""
         try:
-            return self._render([{"role": role, "content": MARK} for role in roles]).split(MARK)
+            return self._render(marked, tools).split(MARK)
         except BadRecord:
             return []
 
     def _by_difference(
         self, text: str, turns: list[Turn], messages: list[Message], tools: object
     ) -> Places:
-        """A region is whatever changes when a mark takes its place."""
+        """For templates that rewrite text: a region is what changes when a mark takes its place."""
         places, done = [], 0
         for index, (turn, message) in enumerate(zip(turns, messages, strict=True)):
             for region in turn.regions:
                 content = "".join(MARK if r is region else r.text for r in turn.regions)
-                changed = message | {"content": content}
-                if region.calls:
-                    del changed["tool_calls"]
+                changed = _marked(message, content, calls=not region.calls)
                 marked = self._render([*messages[:index], changed, *messages[index + 1 :]], tools)
                 start = _shared(text, marked)
                 end = len(text) - _shared(text[start:][::-1], marked[start:][::-1])
@@ -110,7 +102,7 @@ class ChatTemplate:
 
     def _terminator(self, configured: str | None, tokenizer: Tokenizer) -> re.Pattern[str]:
         """What ends a turn, going by what follows a reply in the middle and at the end."""
-        frame = self._frame(("user", "assistant") * 2)
+        frame = self._frame((("user", 1), ("assistant", 1)) * 2)
         if configured:
             if frame and configured not in "".join(frame):
                 raise Invalid(
@@ -151,6 +143,32 @@ def compiled(source: str) -> Template:
 
 def _refuse(message: str) -> NoReturn:
     raise TemplateError(message)
+
+
+def _within_frame(text: str, frame: list[str], regions: list[Region]) -> Places | None:
+    """Most templates only put fixed text around each region, and perhaps trim it."""
+    if len(frame) != len(regions) + 1 or not text.startswith(frame[0]):
+        return None
+    places, at = [], len(frame[0])
+    for region, after in zip(regions, frame[1:], strict=True):
+        if region.calls:
+            end = text.find(after, at)
+        elif text.startswith(region.text + after, at):
+            end = at + len(region.text)
+        elif text.startswith((trimmed := region.text.strip()) + after, at):
+            end = at + len(trimmed)
+        else:
+            return None
+        if end <= at:
+            return None
+        places.append((at, end))
+        at = end + len(after)
+    return places if at == len(text) else None
+
+
+def _marked(message: Message, content: str, *, calls: bool = False) -> Message:
+    kept = {name: value for name, value in message.items() if calls or name != "tool_calls"}
+    return kept | {"content": content}
 
 
 def _message(turn: Turn) -> Message:

@@ -34,7 +34,9 @@ class FolderSource:
 
     def files(self) -> Iterator[File]:
         for name in sorted(self._walk(self._root, ()) if self._names is None else self._names):
-            status = (self._root / name).stat()
+            path = self._root / name
+            # A broken link is an error only if it is opened.
+            status = path.stat() if path.exists() else path.lstat()
             yield File(name, status.st_size, str(status.st_mtime_ns))
 
     def open(self, path: str) -> BinaryIO:
