@@ -1,13 +1,18 @@
 """`silo cluster`."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
 
 from silo.cli.app import Json, Org, connect, group
 from silo.cli.output import say, show, show_table, when
+from silo.cli.units import amount
 from silo.model.text import size
 
 if TYPE_CHECKING:
     from silo.model.clusters import ClusterInfo
+
+Guest = Annotated[str, Option("--with", metavar="ORG", help="The organisation.")]
 
 
 @group("cluster").command()
@@ -30,7 +35,10 @@ def list_clusters(org: Org = None, json: Json = False) -> None:
             "NAME": lambda c: c.name,
             "STATE": lambda c: c.state,
             "LAST SEEN": lambda c: when(c.seen_at),
-            "FREE": lambda c: None if c.bytes_free is None else size(c.bytes_free),
+            "USED": lambda c: _size(c.bytes_used),
+            "BUDGET": lambda c: _size(c.max_bytes),
+            "FREE": lambda c: _size(c.bytes_free),
+            "FETCHED": lambda c: size(c.bytes_fetched),
             "ID": lambda c: c.id,
         },
         json=json,
@@ -46,8 +54,65 @@ def rotate(name: str, org: Org = None, json: Json = False) -> None:
 
 @group("cluster").command()
 def revoke(name: str, org: Org = None, json: Json = False) -> None:
-    """Revoke a cluster's token."""
+    """Revoke a cluster's token, and withdraw its private caches."""
     _show(connect(org).clusters.revoke(name), json)
+
+
+@group("cluster").command("show")
+def show_cluster(name: str, org: Org = None, json: Json = False) -> None:
+    """Show a cluster's usage and settings."""
+    _show(connect(org).clusters.get(name), json)
+
+
+@group("cluster").command("set")
+def configure(
+    name: str,
+    max_bytes: Annotated[str | None, Option(help="The caches' budget, such as 2TB.")] = None,
+    max_inodes: Annotated[str | None, Option(help="Their files and folders, such as 5M.")] = None,
+    bandwidth: Annotated[str | None, Option(help="Bytes a second, such as 100MB.")] = None,
+    results_root: Annotated[str | None, Option(help="The folder that runs write to.")] = None,
+    org: Org = None,
+    json: Json = False,
+) -> None:
+    """Change a cluster's settings. The value `none` clears one."""
+    amounts = {"max_bytes": max_bytes, "max_inodes": max_inodes, "bandwidth": bandwidth}
+    settings: dict[str, int | str | None] = {}
+    for key, text in (amounts | {"results_root": results_root}).items():
+        if text is not None and text.lower() == "none":
+            settings[key] = None
+        elif text is not None:
+            settings[key] = amount(text, f"--{key.replace('_', '-')}") if key in amounts else text
+    _show(connect(org).clusters.configure(name, **settings), json)
+
+
+@group("cluster").command()
+def share(
+    name: str,
+    guest: Guest,
+    unix_group: Annotated[
+        str | None, Option("--group", help="The Unix group that may read its private data.")
+    ] = None,
+    org: Org = None,
+    json: Json = False,
+) -> None:
+    """Let an organisation use a cluster, or set its Unix group there."""
+    cluster = connect(org).clusters.share(name, guest, unix_group)
+    _show(cluster, json)
+    if cluster.shared and not cluster.group:
+        say(
+            f"Nobody can read the private data of {cluster.org!r} here until it has a group. "
+            "Run this again for it, with --with and --group."
+        )
+
+
+@group("cluster").command()
+def unshare(name: str, guest: Guest, org: Org = None, json: Json = False) -> None:
+    """Stop sharing a cluster with an organisation, and withdraw its private caches."""
+    _show(connect(org).clusters.unshare(name, guest), json)
+
+
+def _size(count: int | None) -> str | None:
+    return None if count is None else size(count)
 
 
 def _show(cluster: "ClusterInfo", json: bool) -> None:
@@ -55,6 +120,16 @@ def _show(cluster: "ClusterInfo", json: bool) -> None:
         "Name": cluster.name,
         "Id": cluster.id,
         "State": cluster.state,
+        "Run by": cluster.org if cluster.shared else None,
+        "Unix group": cluster.group,
+        "Last seen": cluster.seen_at and when(cluster.seen_at),
+        "Root": cluster.root,
+        "Results root": cluster.results_root,
+        "Used": _size(cluster.bytes_used),
+        "Budget": _size(cluster.max_bytes),
+        "Inodes used": cluster.inodes_used,
+        "Inode budget": cluster.max_inodes,
+        "Bandwidth": cluster.bandwidth and f"{size(cluster.bandwidth)}/s",
         "Token": cluster.token,
     }
     show(cluster, fields, json=json)

@@ -1,6 +1,6 @@
 """What is run on a cluster: `silo agent`, `pull`, `path` and `exec`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
@@ -8,8 +8,9 @@ from silo.cli.app import DatasetRef, Json, Org, Root, app, connect
 from silo.cli.output import print_json, say
 from silo.cli.progress import progress
 
-if TYPE_CHECKING:
-    from silo.cluster.root import Cached
+NoMount = Annotated[
+    bool, Option("--no-mount", help="Give the job the dataset's folder in DATA_DIR instead.")
+]
 
 
 @app.command()
@@ -35,22 +36,21 @@ def agent(root: Root = None) -> None:
 def pull(dataset: DatasetRef, root: Root = None, org: Org = None, json: Json = False) -> None:
     """Cache a dataset here, now, without an agent. Needs your login and SILO_CLUSTER_TOKEN."""
     from silo.cluster import root as roots
-    from silo.cluster.keeper import Keeper
+    from silo.cluster.supply import Supply
 
-    silo = connect(org)
-    keeper = Keeper(roots.Root.at(root), silo.api.url)
-    [cache] = silo.caches.add(dataset, [keeper.check_in().cluster.id])
     with progress() as update:
-        pulled = keeper.provide(
-            cache, lambda state, done: update(cache.label, state, done, cache.bytes)
-        )
+        _, pulled = Supply(roots.Root.at(root), org, say, update).pull(connect(org), dataset)
     print_json(pulled) if json else print(pulled.path)
 
 
 @app.command()
 def path(dataset: DatasetRef, root: Root = None, org: Org = None, json: Json = False) -> None:
     """Print a cached dataset's folder. Needs no network."""
-    cached = _find(dataset, root, org)
+    from silo.cluster import root as roots
+    from silo.cluster.holds import touch
+
+    cached = roots.Root.at(root).find(dataset, org)
+    touch(cached)
     found = {
         "path": str(cached.data),
         "dataset": cached.label.dataset,
@@ -63,19 +63,13 @@ def path(dataset: DatasetRef, root: Root = None, org: Org = None, json: Json = F
 def execute(
     dataset: DatasetRef,
     command: Annotated[list[str], Argument(metavar="-- COMMAND...")],
-    no_mount: Annotated[
-        bool, Option("--no-mount", help="Give the job the dataset's folder in DATA_DIR instead.")
-    ] = False,
+    no_mount: NoMount = False,
     root: Root = None,
     org: Org = None,
 ) -> None:
     """Run a command with a cached dataset at /data. Needs no network."""
-    from silo.cluster.mount import run
+    from silo.cluster import root as roots
+    from silo.cluster.mount import run_held
 
-    raise Exit(run(_find(dataset, root, org).data, command, mount=not no_mount))
-
-
-def _find(dataset: str, root: str | None, org: str | None) -> "Cached":
-    from silo.cluster.root import Root
-
-    return Root.at(root).find(dataset, org)
+    here = roots.Root.at(root)
+    raise Exit(run_held(here, here.find(dataset, org), command, mount=not no_mount))

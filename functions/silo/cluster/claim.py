@@ -1,16 +1,16 @@
-"""The right to fill one cache, without flock, which shared file systems often lack.
+"""The right to change one cache, without flock, which shared file systems often lack.
 
 Claims are numbered files, and the highest number holds. Taking over is creating the next one,
 which only one process can do. A holder renews its file; one that stops is taken for dead.
 """
 
 import os
-import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from silo.cluster.process import is_dead, this_process
 from silo.cluster.ticker import every
 from silo.model.errors import Unavailable
 
@@ -37,6 +37,14 @@ def claim(folder: Path, waiting: Callable[[str], None]) -> Iterator[Callable[[],
             os.truncate(mine, 0)
 
 
+def is_claimed(folder: Path) -> bool:
+    """A guess that takes no time, by our clock. Only `claim` excludes anyone."""
+    holder, renewed = _read(folder / str(_highest(folder))) if folder.exists() else ("", 0)
+    return (
+        bool(holder) and not is_dead(holder) and time.time() - renewed / 1e9 < 10 * EXPIRY_SECONDS
+    )
+
+
 def _acquire(folder: Path, waiting: Callable[[str], None]) -> int:
     seen, since = None, 0.0
     while True:
@@ -45,7 +53,7 @@ def _acquire(folder: Path, waiting: Callable[[str], None]) -> int:
         # Expiry is timed on our own clock, since another node's may differ.
         if seen != (number, renewed):
             seen, since = (number, renewed), time.monotonic()
-        if not holder or _is_dead(holder) or time.monotonic() - since > EXPIRY_SECONDS:
+        if not holder or is_dead(holder) or time.monotonic() - since > EXPIRY_SECONDS:
             if _create(folder / str(number + 1)):
                 return number + 1
         else:
@@ -67,27 +75,10 @@ def _read(path: Path) -> tuple[str, int]:
 
 def _create(path: Path) -> bool:
     draft = path.with_name(f".{os.urandom(8).hex()}")
-    draft.write_text(f"process {os.getpid()} on {socket.gethostname()} {_process_table()}")
+    draft.write_text(this_process())
     try:
         with suppress(FileExistsError):
             os.link(draft, path)
         return draft.stat().st_nlink == 2  # NFS may report failure for a link that it made.
     finally:
         draft.unlink()
-
-
-def _is_dead(holder: str) -> bool:
-    words = holder.split()
-    if words[3:] == [socket.gethostname(), _process_table()]:
-        try:
-            os.kill(int(words[1]), 0)
-        except OSError as error:
-            return isinstance(error, ProcessLookupError)
-    return False
-
-
-def _process_table() -> str:
-    """Containers on one host can share its name but not its process ids."""
-    with suppress(OSError):
-        return os.readlink("/proc/self/ns/pid")
-    return "host"

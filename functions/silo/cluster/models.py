@@ -11,7 +11,7 @@ from silo.model.base import moment
 from silo.model.errors import Invalid, NotFound
 
 Warn = Callable[[str], None]
-_RUNS, _MODEL, _DATA = "batchworkdir", "model", "mydatafs"
+RUNS, MODEL, _DATA = "batchworkdir", "model", "mydatafs"
 _IBM_RESULTS = ("myresultsfs", "myresultfs", "myresults")
 
 
@@ -64,18 +64,18 @@ def _existing(folder: Path, warn: Warn) -> Path:
 def _model_folders(top: Path, warn: Warn) -> Iterator[tuple[str | None, str, Path]]:
     """Each run's user, id and model folder."""
     real = top.resolve()
-    if run := next((path for path in (real, *real.parents) if path.parent.name == _RUNS), None):
-        if real == run or real.is_relative_to(run / _MODEL):
-            yield run.parent.parent.name, run.name, top / _MODEL if real == run else top
+    if run := next((path for path in (real, *real.parents) if path.parent.name == RUNS), None):
+        if real == run or real.is_relative_to(run / MODEL):
+            yield run.parent.parent.name, run.name, top / MODEL if real == run else top
     elif workdirs := list(_workdirs(top, warn)):
         for workdir in workdirs:
             user = Path(os.path.abspath(workdir)).parent.name
             for entry in _entries(workdir, warn):
-                yield user, entry.name, Path(entry, _MODEL)
-    elif real.name == _MODEL:  # One run, copied or unzipped out of its tree.
+                yield user, entry.name, Path(entry, MODEL)
+    elif real.name == MODEL:  # One run, copied or unzipped out of its tree.
         yield None, real.parent.name, top
     else:
-        yield None, real.name, top / _MODEL
+        yield None, real.name, top / MODEL
 
 
 def _workdirs(top: Path, warn: Warn) -> Iterator[Path]:
@@ -86,7 +86,7 @@ def _workdirs(top: Path, warn: Warn) -> Iterator[Path]:
         if (real := folder.resolve()) in seen:
             continue
         seen.add(real)
-        if _RUNS in (folder.name, real.name):
+        if RUNS in (folder.name, real.name):
             yield folder
             continue
         for entry in _entries(folder, warn):
@@ -99,7 +99,7 @@ def _workdirs(top: Path, warn: Warn) -> Iterator[Path]:
 
 def _leads_to_runs(link: Path) -> bool:
     """Results are often moved to another disk and linked. Other links could lead anywhere."""
-    return os.path.isdir(link if link.name in (*_IBM_RESULTS, _RUNS) else link / _RUNS)
+    return os.path.isdir(link if link.name in (*_IBM_RESULTS, RUNS) else link / RUNS)
 
 
 def _files(model: Path, warn: Warn) -> Iterator[tuple[str, os.stat_result]]:

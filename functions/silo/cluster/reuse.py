@@ -48,3 +48,9 @@ def _readable_chunks(donor: Cached) -> Iterator[Chunk]:
     """A donor that is damaged or evicted midway only means more to download."""
     with suppress(Damaged, OSError):
         yield from manifest_of(donor).chunks()
+
+
+def unchanged_files(donor: Cached, manifest: Manifest) -> Iterator[int]:
+    """The size of each file that `linker` should be able to share."""
+    pairs = paired_files(_readable_chunks(donor), manifest.chunks())
+    return (after.size for before, after in pairs if after and after.size and before == after)

@@ -1,8 +1,9 @@
 from silo.handlers.api.app import app
-from silo.handlers.api.callers import ClusterAgent, OrgMember, Paged
+from silo.handlers.api.callers import OrgMember, Paged
 from silo.model.base import Page
-from silo.model.clusters import CacheInfo, ClusterInfo, Orders
-from silo.service import agents, caches, clusters
+from silo.model.clusters import CacheInfo, ClusterInfo, Transfer
+from silo.model.names import Ref
+from silo.service import caches, clusters, datasets, dispatch, follows
 
 
 @app.post("/v1/clusters", summary="Register a cluster")
@@ -17,7 +18,7 @@ def list_clusters(actor: OrgMember, paging: Paged) -> Page[ClusterInfo]:
 
 @app.get("/v1/cluster", summary="Find a cluster by name or id")
 def show_cluster(actor: OrgMember, name: str) -> ClusterInfo:
-    return clusters.describe(clusters.find(actor, name))
+    return clusters.describe(clusters.find(actor, name), actor.org.id)
 
 
 @app.post("/v1/clusters/<cluster_id>/token", summary="Replace a cluster's token")
@@ -28,6 +29,32 @@ def rotate_cluster_token(actor: OrgMember, cluster_id: str) -> ClusterInfo:
 @app.delete("/v1/clusters/<cluster_id>/token", summary="Revoke a cluster's token")
 def revoke_cluster_token(actor: OrgMember, cluster_id: str) -> ClusterInfo:
     return clusters.revoke(actor, cluster_id)
+
+
+@app.patch("/v1/clusters/<cluster_id>", summary="Change a cluster's budgets and other settings")
+def configure_cluster(actor: OrgMember, cluster_id: str, request: clusters.Settings) -> ClusterInfo:
+    return clusters.configure(actor, cluster_id, request)
+
+
+@app.put("/v1/clusters/<cluster_id>/shares", summary="Share a cluster, or set a Unix group")
+def share_cluster(actor: OrgMember, cluster_id: str, request: clusters.Share) -> ClusterInfo:
+    return clusters.share(actor, cluster_id, request)
+
+
+@app.delete("/v1/clusters/<cluster_id>/shares", summary="Stop sharing a cluster")
+def unshare_cluster(actor: OrgMember, cluster_id: str, guest: str) -> ClusterInfo:
+    return clusters.unshare(actor, cluster_id, guest)
+
+
+@app.get("/v1/transfers", summary="Size a version's transfer to each cluster, before asking")
+def size_transfers(actor: OrgMember, dataset: str) -> list[Transfer]:
+    return dispatch.transfers(actor, dataset)
+
+
+@app.get("/v1/datasets/<dataset_id>/caches", summary="List a dataset's caches on every cluster")
+def list_holders(actor: OrgMember, dataset_id: str) -> list[CacheInfo]:
+    id = datasets.find_dataset(actor, Ref.parse(dataset_id)).id
+    return caches.holders(actor, [id])[id]
 
 
 @app.post("/v1/caches", summary="Ask for a version on some clusters")
@@ -45,11 +72,26 @@ def show_cache(actor: OrgMember, cluster_id: str, version_id: str) -> CacheInfo:
     return caches.show(actor, cluster_id, version_id)
 
 
-@app.post("/v1/agent/heartbeat", summary="Say that a cluster is alive, and get its orders")
-def heartbeat(agent: ClusterAgent, request: agents.Heartbeat) -> Orders:
-    return agents.heartbeat(agent, request)
+@app.delete("/v1/clusters/<cluster_id>/caches", summary="Withdraw a dataset from a cluster")
+def remove_caches(actor: OrgMember, cluster_id: str, dataset: str) -> list[CacheInfo]:
+    return caches.remove(actor, cluster_id, dataset)
 
 
-@app.put("/v1/agent/caches/<version_id>", summary="Report a cache's state")
-def report_cache(agent: ClusterAgent, version_id: str, request: agents.Report) -> CacheInfo:
-    return agents.report(agent, version_id, request)
+@app.put("/v1/clusters/<cluster_id>/pins", summary="Keep a cache from being evicted")
+def pin_cache(actor: OrgMember, cluster_id: str, dataset: str) -> list[CacheInfo]:
+    return caches.pin(actor, cluster_id, dataset)
+
+
+@app.delete("/v1/clusters/<cluster_id>/pins", summary="Let a dataset's caches be evicted")
+def unpin_caches(actor: OrgMember, cluster_id: str, dataset: str) -> list[CacheInfo]:
+    return caches.pin(actor, cluster_id, dataset, pinned=False)
+
+
+@app.get("/v1/follows", summary="Name the clusters that get each new version of a dataset")
+def list_follows(actor: OrgMember, dataset: str) -> list[str]:
+    return follows.following(actor, dataset)
+
+
+@app.delete("/v1/clusters/<cluster_id>/follows", summary="Stop sending a cluster new versions")
+def unfollow(actor: OrgMember, cluster_id: str, dataset: str) -> list[str]:
+    return follows.unfollow(actor, cluster_id, dataset)

@@ -1,0 +1,80 @@
+"""`silo run` and `silo stage`."""
+
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from silo.cli.app import Json, Org, Root, app
+from silo.cli.node import NoMount
+from silo.cli.output import print_json, say, when
+from silo.cli.progress import progress
+
+if TYPE_CHECKING:
+    from silo.cluster.runs import Input
+
+LaunchFile = Annotated[Path, Argument(metavar="LAUNCH_FILE", help="TOML, usually named *.isc.")]
+
+
+@app.command()
+def run(
+    launch_file: LaunchFile,
+    no_mount: NoMount = False,
+    offline: Annotated[bool, Option("--offline", help="Use only what is cached here.")] = False,
+    root: Root = None,
+    org: Org = None,
+    json: Json = False,
+) -> None:
+    """Run a launch file with its datasets at /data, caching them first if need be."""
+    from silo.cluster import root as roots
+    from silo.cluster.launch import read_launch
+    from silo.cluster.run import perform, prepare
+    from silo.cluster.supply import Supply
+
+    launch = read_launch(launch_file)
+    with ExitStack() as holds:
+        with progress() as update:
+            ready = prepare(Supply(roots.Root.at(root), org, say, update, offline), launch, holds)
+        say(f"Run {ready.record.id} writes to {ready.folder.path}")
+        _list(ready.record.inputs)
+        say(f"$ {launch.shell}")
+        ended = perform(ready, mount=not no_mount, stdout=sys.stderr if json else None)
+    if json:
+        print_json(ended)
+    raise Exit(ended.exit_code)
+
+
+@app.command()
+def stage(
+    launch_file: LaunchFile,
+    days: Annotated[int, Option(min=1, max=30, help="How long the job may queue.")] = 7,
+    release: Annotated[bool, Option("--release", help="Undo the staging.")] = False,
+    root: Root = None,
+    org: Org = None,
+    json: Json = False,
+) -> None:
+    """Cache a launch file's datasets, fix their versions and hold them for a queued job."""
+    from silo.cluster import root as roots
+    from silo.cluster import stage as staging
+    from silo.cluster.launch import read_launch
+    from silo.cluster.supply import Supply
+    from silo.model.base import DAY, moment
+
+    launch, here = read_launch(launch_file), roots.Root.at(root)
+    if release:
+        staged = staging.release(here, launch)
+        say(f"{launch_file} is released." if staged else f"{launch_file} was not staged.")
+    else:
+        with progress() as update:
+            staged = staging.stage(Supply(here, org, say, update), launch, days * DAY)
+        _list(staged.inputs)
+        say(f"Held until {when(moment(staged.until))}. `silo run {launch_file}` needs no network.")
+    if json:
+        print_json(staged)
+
+
+def _list(inputs: list["Input"]) -> None:
+    for each in inputs:
+        say(f"{each.mount} is {each.org}/{each.name}@{each.version}")

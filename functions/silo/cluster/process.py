@@ -1,0 +1,54 @@
+"""Naming this process in a file, so that others on its machine can tell what became of it."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+
+def this_process() -> str:
+    return f"process {os.getpid()} on {os.uname().nodename} {_process_table()}"
+
+
+def is_dead(process: str) -> bool:
+    """False where we cannot know."""
+    if pid := _local_pid(process):
+        try:
+            os.kill(pid, 0)
+        except OSError as error:
+            return isinstance(error, ProcessLookupError)
+    return False
+
+
+def is_suspended(process: str) -> bool:
+    return (pid := _local_pid(process)) is not None and _status(pid)[0] == "T"
+
+
+def children_of(parent: int) -> list[int]:
+    pids = (int(entry.name) for entry in Path("/proc").glob("[0-9]*"))
+    return [pid for pid in pids if _status(pid)[1] == str(parent)]
+
+
+def same_program(one: int, other: int) -> bool:
+    with suppress(OSError):
+        return os.readlink(f"/proc/{one}/exe") == os.readlink(f"/proc/{other}/exe")
+    return False
+
+
+def _status(pid: int) -> list[str]:
+    """Its state and its parent."""
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].decode().split()[:2]
+    return ["", ""]
+
+
+def _local_pid(process: str) -> int | None:
+    words = process.split()
+    local = words[3:] == [os.uname().nodename, _process_table()]
+    return int(words[1]) if local and words[1].isdecimal() and len(words[1]) < 10 else None
+
+
+def _process_table() -> str:
+    """Containers on one host can share its name but not its process ids."""
+    with suppress(OSError):
+        return os.readlink("/proc/self/ns/pid")
+    return "host"

@@ -1,0 +1,84 @@
+"""Passing signals on to a job, so that it can save its work."""
+
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Self
+
+from silo.cluster.process import children_of, same_program
+
+FORWARDED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+
+UNBLOCK = (
+    "-ISc",
+    """\
+import _signal as s, posix, sys
+for n in s.SIGPIPE, s.SIGXFSZ, s.SIGINT: s.signal(n, s.SIG_DFL)
+s.pthread_sigmask(s.SIG_SETMASK, [])
+try: posix.execv(sys.argv[1], sys.argv[2:])
+except OSError as error: print(f"{sys.argv[2]}: {error.strerror}", file=sys.stderr)
+sys.exit(127)""",
+)
+"""Python's arguments to unblock signals and become the program and argv that follow."""
+
+SHELL_TRAPS = "trap 'exit $?' TERM INT HUP; trap : USR1 USR2; "
+"""Makes a shell wait for the step that was signalled, and then stop with that step's code."""
+
+
+@contextmanager
+def blocked() -> Iterator[None]:
+    """A process started meanwhile keeps them blocked."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, (*FORWARDED, signal.SIGQUIT))
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+class Forwarder:
+    def __init__(self, to_steps: bool) -> None:
+        self.received: list[int] = []
+        self._to_steps, self._pid = to_steps, 0
+
+    def __enter__(self) -> Self:
+        # What `nohup` ignores stays ignored.
+        heeded = [n for n in FORWARDED if (n, signal.getsignal(n)) != _NOHUP]
+        self._previous = {number: signal.signal(number, self._receive) for number in heeded}
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._pid = 0
+        for number, handler in self._previous.items():
+            signal.signal(number, handler)
+
+    def to(self, pid: int) -> None:
+        early, self._pid = list(self.received), pid
+        for number in early:
+            self.send(number)
+
+    def send(self, number: int) -> None:
+        if pid := self._pid:
+            for target in [pid, *(_steps(pid) if self._to_steps else ())]:
+                with suppress(ProcessLookupError, PermissionError):
+                    os.kill(target, number)
+
+    def _receive(self, number: int, frame: object) -> None:
+        self.received.append(number)
+        if number != signal.SIGINT or not _in_foreground():  # A terminal has told the job itself.
+            self.send(number)
+
+
+_NOHUP = (signal.SIGHUP, signal.SIG_IGN)
+
+
+def _steps(shell: int) -> Iterator[int]:
+    """The programs that a shell and its subshells have started, but not their own workers."""
+    for child in children_of(shell):
+        yield from _steps(child) if same_program(child, shell) else [child]
+
+
+def _in_foreground() -> bool:
+    with suppress(OSError):
+        return os.tcgetpgrp(0) == os.getpgrp()
+    return False

@@ -1,0 +1,30 @@
+from silo.handlers.api.app import app
+from silo.handlers.api.callers import ClusterAgent, bearer
+from silo.handlers.runtime import cloud
+from silo.model.clusters import CacheInfo, Orders, Withdrawal
+from silo.service import agents
+
+
+@app.post("/v1/agent/heartbeat", summary="Say that a cluster is alive, and get its orders")
+def heartbeat(agent: ClusterAgent, request: agents.Heartbeat) -> Orders:
+    return agents.heartbeat(agent, request)
+
+
+@app.put("/v1/agent/caches/<version_id>", summary="Report a cache's state")
+def report_cache(agent: ClusterAgent, version_id: str, request: agents.Report) -> CacheInfo:
+    return agents.report(agent, version_id, request)
+
+
+@app.put("/v1/agent/withdrawals/<version_id>", summary="Ask to evict a cache")
+def evict_cache(agent: ClusterAgent, version_id: str, dataset: str) -> Withdrawal:
+    return agents.evict(agent, dataset, version_id)
+
+
+@app.delete("/v1/agent/withdrawals/<version_id>", summary="Say that a cache's files are gone")
+def confirm_removal(agent: ClusterAgent, version_id: str, dataset: str) -> Withdrawal:
+    return agents.removed(agent, dataset, version_id)
+
+
+@app.get("/v1/agent/withdrawals", summary="With a revoked cluster token: learn what to delete")
+def last_orders() -> list[Withdrawal]:
+    return agents.last_orders(cloud(), bearer())

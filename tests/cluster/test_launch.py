@@ -1,0 +1,132 @@
+import subprocess
+
+import pytest
+
+from silo.cluster.launch import read_launch
+from silo.cluster.rendezvous import this_node
+from silo.model.errors import Invalid
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, encoding="utf-8"):
+        (tmp_path / "job.isc").write_bytes(text.encode(encoding))
+        return read_launch(tmp_path / "job.isc")
+
+    return read
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize("quotes", ["'''", '"""'])
+@pytest.mark.parametrize(
+    ("lines", "folded"),
+    [
+        (
+            [
+                "source env/bin/activate && ",
+                "cd a &&",
+                "torchrun --nnodes=$N",
+                "train.py",
+                "--lr 1",
+            ],
+            "source env/bin/activate && cd a && torchrun --nnodes=$N train.py --lr 1",
+        ),
+        (["python t.py \\", "  --a 1 \\ ", "  --b"], "python t.py --a 1 --b"),
+        (
+            ["# set up", "cd a && # there", "python t.py", "# --old 1", "-x"],
+            "cd a && python t.py -x",
+        ),
+        (["python t.py \\", "# --old 1 \\", "--new 2"], "python t.py --new 2"),
+        (["python t.py --old 'a' # was \\", "--new"], "python t.py --old 'a' --new"),
+        (["python t.py --tag 'a # b' x#y", "lr=0.1"], "python t.py --tag 'a # b' x#y lr=0.1"),
+        (
+            ["A=1", "srun --mpi=pmix", "python t.py", "> log 2>&1"],
+            "A=1 srun --mpi=pmix python t.py > log 2>&1",
+        ),
+        (["echo hi", "&& python t.py --mode", "test"], "echo hi && python t.py --mode test"),
+        (["bash -c 'python t.py", "  --lr 1' x"], "bash -c 'python t.py --lr 1' x"),
+    ],
+)
+def test_a_command_folds_into_one_line(read, lines, folded, quotes, ending):
+    text = "\n".join([f"command = {quotes}", *lines]) + quotes
+    assert read(text.replace("\n", ending)).shell == folded
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "echo starting\ntrain --lr 1",
+        "echo 'starting' # now\n\n./train",
+        "source env/bin/activate\ntorchrun t.py",
+        "cd a && export A=1\nmy_trainer",
+        "python prepare.py --quick\npython train.py",
+        "python prepare.py\nCUDA_VISIBLE_DEVICES=0 python train.py",
+        "srun python prepare.py\nsrun python train.py",
+        "python prepare.py\ntar cf a b",
+        "cat <<END\nx\nEND",
+    ],
+)
+def test_folding_never_swallows_a_step(read, command):
+    with pytest.raises(Invalid, match="`script`"):
+        read(f"command = '''\n{command}'''")
+
+
+def test_lines_inside_quotes_and_in_a_script_stay_lines(read):
+    for field in (
+        "command = '''sh -c \"echo a\necho b\"'''",
+        "script = '''\necho a # x\r\necho b'''",
+    ):
+        assert subprocess.check_output(["bash", "-c", read(field).shell]) == b"a\nb\n"
+
+
+def test_where_datasets_are_mounted(read):
+    scheduler = '\ufeffgpus = 16\ncompute_mode = "cycle"\ncommand = "x"\n'
+    one = read(scheduler + 'dataset_id = "a"\ninput_artifact_id_list = ["r"]')
+    assert one.datasets == [("a", "/data"), ("r", "/artifacts/r")]
+    many = read(scheduler + 'dataset_id_list = ["a@2", "o/b c"]\ninput_artifact_id_list = ["r"]')
+    assert [wanted.mount for wanted in many.datasets] == ["/data/a@2", "/data/o/b c", "/data/r"]
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ('command = "x"\ndataset_ids_list = []', "'dataset_ids_list'.*'dataset_id_list'"),
+        ('Command = "x"', "nearest is 'command'"),
+        ('command = "x"\ndataset_id_list = "a"', "`array`.*dataset_id_list"),
+        ('command = "x"\ndataset_id_list = ["../etc"]', "cannot name a folder"),
+        ('command = "x"\ndataset_id_list = ["a", "a/b"]', "inside /data/a"),
+        ('command = "x"\ndataset_id = "a"\ndataset_id_list = ["b"]', "Move it into the list"),
+        ('command = "# nothing"', "nothing to run"),
+        ('command = "echo \'a"', "never closed"),
+        ('command = "x"\nscript = "y"', "Keep one"),
+        ("command = x", "not TOML.*line 1"),
+    ],
+)
+def test_a_mistake_is_named(read, text, complaint):
+    with pytest.raises(Invalid, match=complaint):
+        read(text)
+
+
+def test_utf16_is_named(read):
+    with pytest.raises(Invalid, match="UTF-8"):
+        read('command = "x"', "utf-16")
+
+
+def test_rendezvous_comes_from_slurm():
+    slurm = {"SLURM_JOB_ID": "77", "SLURM_STEP_ID": "0", "SLURM_STEP_NUM_NODES": "2"}
+    slurm |= {"SLURM_STEP_NODELIST": "r[1-2]-gpu[07,09-12],x", "SLURM_GPUS_ON_NODE": "8"}
+    first, second = (this_node(slurm | {"SLURM_NODEID": rank}) for rank in "01")
+    assert first.run == second.run == "slurm-77-0"
+    assert first.variables | {"NODE_RANK": "1"} == second.variables
+    assert [first.variables[v] for v in ("NNODES", "N_PROC", "MASTER_ADDR")] == [
+        "2",
+        "8",
+        "r1-gpu07",
+    ]
+    assert this_node(slurm | {"MASTER_ADDR": "mine"}).variables["MASTER_ADDR"] == "mine"
+
+
+@pytest.mark.parametrize("env", [{"NNODES": "2"}, {"SILO_RUN_ID": "../x"}, {"NODE_RANK": "1"}])
+def test_nodes_that_could_not_meet_are_refused(env):
+    with pytest.raises(Invalid):
+        this_node(env)
