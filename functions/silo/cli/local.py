@@ -31,6 +31,8 @@ def up(
         OutsideStore.checked(silo_endpoint, silo_bucket) if silo_endpoint or silo_bucket else None
     )
     with suppress(KeyboardInterrupt), local_stack(dir, port, store) as stack:
-        say(f"Silo is running at {stack.silo.api.url}.\nIn another shell: source {dir / 'env'}")
+        say(f"Silo is running at {stack.silo.api.url}.")
+        say(f"In another shell: source {dir / 'env'}")
+        say(f"In a browser:     {stack.silo.tokens.console_link()}")
         stack.process.wait()
         raise SiloError(f"The local service stopped. See {dir / 'service.log'}.")
