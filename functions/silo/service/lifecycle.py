@@ -132,6 +132,8 @@ def restore(actor: Actor, text: str, request: Restoring) -> DatasetInfo:
     ref = Ref.parse(text)
     named = actor.cloud.table.get(Dataset, id=_id_of(actor, ref))
     if named and named.org == actor.org.id and not named.deleted_at and ref.version is not None:
+        if request.name:
+            raise Invalid("A version keeps its dataset's name. Leave out --name.", field="name")
         return _restore_version(actor, named, ref.version)
     dataset = _find_deleted(actor, ref)
     left = _undeleted(actor, dataset)

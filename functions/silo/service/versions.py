@@ -124,10 +124,11 @@ def add_page(
         notes=(*version.notes, *notes)[:MAX_NOTES],
     )
     check_size(after, after.files, after.bytes)
-    names = ("state", "cursor", "planned", "pages", "parts", "files", "bytes", "notes")
+    names = ("state", "cursor", "planned", "pages", "parts", "notes")
     changes = {name: getattr(after, name) for name in names} | progress()
     unmoved = _this_attempt(version) | {"pages": version.pages}
-    writes: list[Write] = [Update(version, set=changes, when=unmoved)]
+    counts = {"files": files, "bytes": bytes}  # Added, since finished parts may add to them too.
+    writes: list[Write] = [Update(version, set=changes, add=counts, when=unmoved)]
     data = msgspec.json.encode(work)
     page = PlanPage(
         version=version.id,
