@@ -173,6 +173,18 @@ def test_an_inverted_mask_flips_the_loss_row(bench):
     assert (bench.run(inverted_mask=True).array()[:, 1] == 1 - plain[:, 1]).all()
 
 
+def test_sentencepiece_ids_are_the_same_for_plain_and_other_text(bench):
+    rng = random.Random(4)
+    bits = [*map(chr, range(128)), "  ", "\r\n", " the", "ﬁ", "<pad>"]
+    documents = ["a" + "".join(rng.choices(bits, k=6)) + "z" for _ in range(2000)]
+
+    stream = bench.run(texts(*documents), tokenizer=T5).stream()
+
+    assert stream == [
+        token for found in compiled(T5).encode_batch(documents) for token in found.ids
+    ]
+
+
 def test_cleaning_equals_ftfy(bench):
     rng = random.Random(2)
     bits = [

@@ -1,7 +1,10 @@
 """A tokenizer, and the special tokens that its files declare."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
+from itertools import compress
+from operator import not_
 from typing import Any, cast
 
 import msgspec
@@ -14,6 +17,7 @@ from silo.prepare.config import Config
 from silo.prepare.tokens import ID, Tokens
 
 SPECIAL_TOKENS = ("bos_token", "eos_token", "pad_token", "sep_token", "unk_token")
+_PLAIN = bytes([*b"\t\n", *range(32, 127)])
 
 
 class TokenizerFiles(Struct, kw_only=True):
@@ -42,6 +46,7 @@ class Tokenizer:
         self.added: dict[int, str] = {
             id_: token.content for id_, token in self._compiled.added_tokens.items()
         }
+        self._for_plain_text = self._without_character_map()
         self.prefix, suffix = self._surroundings()
         self._ids = {name: self._declared(name) for name in SPECIAL_TOKENS}
         if self.prefix and suffix and self._ids["sep_token"] is None:
@@ -59,11 +64,12 @@ class Tokenizer:
 
     def encode(self, texts: Sequence[str]) -> list[Tokens]:
         """Without the tokens that go around a document."""
-        try:
-            encodings = self._compiled.encode_batch(texts, add_special_tokens=False)
-        except ValueError as error:
-            raise Invalid(f"The tokenizer failed: {error}. Check its files.") from error
-        return cast(list[Tokens], [np.from_dlpack(encoding.ids_dlpack) for encoding in encodings])
+        if not self._for_plain_text:
+            return _encoded(self._compiled, texts)
+        plain = [text.isascii() and not text.encode().translate(None, _PLAIN) for text in texts]
+        quick = iter(_encoded(self._for_plain_text, [*compress(texts, plain)]))
+        rest = iter(_encoded(self._compiled, [*compress(texts, map(not_, plain))]))
+        return [next(quick if is_plain else rest) for is_plain in plain]
 
     def decode(self, ids: Tokens) -> str:
         return str(self._compiled.decode(ids.tolist(), skip_special_tokens=False))
@@ -85,6 +91,16 @@ class Tokenizer:
 
     def vocabulary(self) -> dict[str, int]:
         return dict(self._compiled.get_vocab())
+
+    def _without_character_map(self) -> Any:
+        """SentencePiece's map takes a third of its time, and seldom does anything to ASCII."""
+        if not isinstance(self._spec.normalizer, tokenizers.normalizers.Precompiled):
+            return None
+        spec = copy(self._spec)
+        spec.normalizer = None
+        quick = spec.compile()
+        probes = [f"{c}a{c}{c}b {c} c{c}" for c in _PLAIN.decode()]
+        return quick if quick.encode_batch(probes) == self._compiled.encode_batch(probes) else None
 
     def _surroundings(self) -> tuple[list[int], list[int]]:
         """The ids that the tokenizer puts before and after a text."""
@@ -121,3 +137,11 @@ class Tokenizer:
                 f"The image_token {token!r} is not one token. Set register_special_image_token."
             )
         return int(ids[0])
+
+
+def _encoded(compiled: Any, texts: Sequence[str]) -> list[Tokens]:
+    try:
+        encodings = compiled.encode_batch(texts, add_special_tokens=False)
+    except ValueError as error:
+        raise Invalid(f"The tokenizer failed: {error}. Check its files.") from error
+    return cast(list[Tokens], [np.from_dlpack(encoding.ids_dlpack) for encoding in encodings])
