@@ -245,6 +245,7 @@ def test_the_remedy_that_verify_names_works(service, silo, store, tmp_path, wher
         silo.datasets.download("data", tmp_path)
     mended = service.imported(store)
     assert (mended.version, mended.damaged, mended.bytes_copied) == (1, False, 510)
+    assert mended.notes == ["Version 1 is stored afresh."]
     silo.datasets.download("data", tmp_path)
     assert read_tree(tmp_path) == store.objects
     assert service.imported(store).bytes_copied == 0

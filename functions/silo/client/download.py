@@ -4,14 +4,12 @@ Files are built under meaningless names in a hidden folder and renamed once whol
 A later call resumes by hashing what it finds, so there is no journal to go stale.
 """
 
-import fcntl
 import os
 import shutil
 import stat
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -21,6 +19,7 @@ from silo.model.text import examples, plural
 from silo.store import disk
 from silo.store.chunks import CHUNK_BYTES, Chunk, digest
 from silo.store.flow import ahead, batched
+from silo.store.lock import alone_in
 from silo.store.manifest import SHARD_CHUNKS
 from silo.store.reader import Packs, Span, plan_spans, read_span
 from silo.store.tree import THREADS, read_if_intact
@@ -45,7 +44,7 @@ def download(
 ) -> Downloaded:
     """`chunks` gives the same checked chunks each time it is called."""
     folder.mkdir(parents=True, exist_ok=True)
-    with _alone_in(folder):
+    with alone_in(folder, f"Another download is writing to {folder}. Wait for it."):
         job = _Download(folder, packs, overwrite, watch)
         lacking = job.survey(chunks())
         files = zip(lacking, _by_file(chunks()), strict=True)
@@ -213,18 +212,3 @@ def _status(path: str) -> os.stat_result | None:
         return os.lstat(path)
     except (FileNotFoundError, NotADirectoryError):
         return None
-
-
-@contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise Conflict(f"Another download is writing to {folder}. Wait for it.") from None
-        except OSError:
-            pass  # Some network filesystems have no locks.
-        yield
-    finally:
-        os.close(descriptor)

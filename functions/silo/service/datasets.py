@@ -85,7 +85,8 @@ def show_version(actor: Actor, id: str) -> DatasetInfo:
         return describe(actor.org.id, dataset, version)
     _, base = find_version(actor.cloud, actor.org.id, version.base or "")
     info = describe(actor.org.id, dataset, base)
-    return replace(info, unchanged=True, bytes_copied=version.bytes_copied)
+    notes = describe(actor.org.id, dataset, version).notes
+    return replace(info, unchanged=True, bytes_copied=version.bytes_copied, notes=notes)
 
 
 def list_datasets(

@@ -37,8 +37,9 @@ def seal(cloud: Cloud, message: Seal) -> None:
         raise Damaged("Damage was found in the version that this one builds on. Import it again.")
     previous = cloud.table.get(Version, id=dataset.stored or "")
     mended = _mend(cloud, dataset, version, manifest, index)
+    notes = (*version.notes, *renames.notes(), *(f"Version {n} is stored afresh." for n in mended))
     if previous and previous.content == index.content:
-        _drop(cloud, dataset, version, previous.manifest != manifest, mended)
+        _drop(cloud, dataset, version, previous.manifest != manifest, notes, *mended.values())
         return
     written = Manifest(manifest, cloud.manifests(dataset.id).get)
     _label(cloud, dataset, version, version.number, manifest)
@@ -50,10 +51,11 @@ def seal(cloud: Cloud, message: Seal) -> None:
         "bytes_done": index.bytes,
         "bytes_stored": index.stored,
         "summary": summarise(cloud, written, previous),
-        "notes": (*version.notes, *renames.notes()),
+        "notes": notes,
     }
     tidying = {"due": versions.collection_due(dataset)} if mended else {}
-    versions.end(cloud, version, "stored", sealed, {"stored": version.id, **tidying}, *mended)
+    pointers = {"stored": version.id, **tidying}
+    versions.end(cloud, version, "stored", sealed, pointers, *mended.values())
 
 
 def _check(version: Version, parts: int, index: Index) -> None:
@@ -68,29 +70,36 @@ def _check(version: Version, parts: int, index: Index) -> None:
 
 def _mend(
     cloud: Cloud, dataset: Dataset, version: Version, manifest: str, index: Index
-) -> list[Update]:
+) -> dict[int, Update]:
     """After damage, an import stores everything afresh. Versions of equal content move to it."""
     if version.base or not version.epoch:
-        return []
+        return {}
     equal = [old for old in datasets.all_versions(cloud, dataset) if old.content == index.content]
     suspects = [old for old in equal if old.epoch < version.epoch][:MAX_MENDED]
     for old in suspects:
         _label(cloud, dataset, version, old.number, manifest)
     # The source goes with the manifest, whose stamps mean nothing for another.
     fresh = {"manifest": manifest, "bytes_stored": index.stored, "source": version.source}
-    return [Update(old, set=fresh | {"epoch": version.epoch, "damaged": False}) for old in suspects]
+    fresh |= {"epoch": version.epoch, "damaged": False}
+    return {old.number: Update(old, set=fresh) for old in suspects}
 
 
 def _drop(
-    cloud: Cloud, dataset: Dataset, version: Version, littered: bool, mended: list[Update]
+    cloud: Cloud,
+    dataset: Dataset,
+    version: Version,
+    littered: bool,
+    notes: tuple[str, ...],
+    *mended: Update,
 ) -> None:
     """An unchanged source adds no version, and gives back its number, which was never stored."""
     tidying = {"due": versions.collection_due(dataset)} if littered else {}
+    expires = now() + versions.WORK_KEPT
     versions.end(
         cloud,
         version,
         "stored",
-        {"unchanged": True, "base": dataset.stored, "expires": now() + versions.WORK_KEPT},
+        {"unchanged": True, "base": dataset.stored, "notes": notes, "expires": expires},
         {"latest": dataset.stored, "last_number": version.number - 1, **tidying},
         Delete(datasets.number_of(version)),
         *mended,
