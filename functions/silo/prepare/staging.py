@@ -1,6 +1,5 @@
 """Where output waits until it is complete, and what a later run can resume from."""
 
-import fcntl
 import os
 import shutil
 from collections.abc import Iterator
@@ -8,6 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from silo.model.errors import Conflict
+from silo.store.lock import alone_in
 
 
 def staging_for(output: Path) -> Path:
@@ -28,13 +28,7 @@ class Staging:
         if os.path.ismount(self.output):
             raise Conflict(f"{self.output} is a mount point. Choose a folder inside it.")
         self.root.mkdir(parents=True, exist_ok=True)
-        with (self.root / "lock").open("w") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise Conflict(f"Another run is writing {self.output}. Wait for it.") from None
-            except OSError:
-                pass  # Lustre is often mounted without locks.
+        with alone_in(self.root / "lock", f"Another run is writing {self.output}. Wait for it."):
             try:
                 yield
             finally:

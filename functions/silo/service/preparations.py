@@ -86,7 +86,8 @@ def _made_already(actor: Actor, name: str, source: PreparedSource) -> DatasetInf
     cloud, org = actor.cloud, actor.org.id
     if dataset := cloud.table.get(Dataset, id=find_id(cloud, org, "dataset", name) or ""):
         version = cloud.table.get(Version, id=dataset.writer or dataset.stored or "")
-        if version and version.source == source:
+        # A later epoch means that damage was found, which preparing again mends.
+        if version and version.source == source and version.epoch == dataset.epoch:
             info = datasets.describe(org, dataset, version)
             return replace(info, unchanged=version.state not in IN_PROGRESS)
     return None
