@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from silo.client.accounts import Members, Orgs, Tokens
     from silo.client.activity import Activity
     from silo.client.clusters import Caches, Clusters
+    from silo.client.containers import Containers
     from silo.client.datasets import Datasets
     from silo.client.imports import Imports
     from silo.client.preparations import Preparations
@@ -88,6 +89,12 @@ class Silo:
         from silo.client.clusters import Caches
 
         return Caches(self.api)
+
+    @cached_property
+    def containers(self) -> "Containers":
+        from silo.client.containers import Containers
+
+        return Containers(self.api)
 
     @cached_property
     def activity(self) -> "Activity":
