@@ -1,81 +1,97 @@
-"""`silo dataset import`."""
+"""`silo dataset import` and `inbox`."""
 
-import os
-import sys
+import re
+import shlex
+from functools import partial
 from typing import Annotated
 
-from typer import Argument, Option, prompt
+from typer import Argument, Option
 
-from silo.cli.app import Json, Org, Wait, connect, group
+from silo.cli.app import Globs, Json, Org, ReplaceSource, Wait, connect, group
+from silo.cli.credentials import AccessKeyId, AwsProfile, HfToken, credentials
 from silo.cli.datasets import conclude
-from silo.cli.output import say
-from silo.model.errors import Invalid, needs_extra
+from silo.cli.output import print_json, say, when
+from silo.model.errors import Invalid
 
-SECRET = "SILO_SOURCE_SECRET_ACCESS_KEY"
-Globs = Annotated[list[str] | None, Option(metavar="GLOB", help="Of whole paths; may be repeated.")]
+_ON_HUB = re.compile(r"(?i)\s*(hf://|(https?://)?(www\.)?(huggingface|hf)\.co/)")
 
 
 @group("dataset").command("import")
 def import_dataset(
-    source: Annotated[str, Argument(help="s3://BUCKET[/PREFIX]")],
+    source: Annotated[
+        str,
+        Argument(help="s3://BUCKET[/PREFIX], hf://datasets/OWNER/NAME[@REV] or hf://OWNER/MODEL"),
+    ],
     name: Annotated[str | None, Option(help="[default: the source's last segment]")] = None,
     endpoint: Annotated[str, Option(help="For a store other than AWS.")] = "",
-    region: str = "",
-    access_key_id: Annotated[str, Option(help=f"Its secret comes from {SECRET} or a prompt.")] = "",
-    aws_profile: Annotated[str, Option(help="Send the keys of this AWS profile.")] = "",
+    region: Annotated[str, Option(help="[default: the one that the store reports]")] = "",
+    access_key_id: AccessKeyId = "",
+    aws_profile: AwsProfile = "",
+    role_arn: Annotated[str, Option(help="Read through a role: see `silo org trust-policy`.")] = "",
     anonymous: Annotated[bool, Option("--anonymous", help="The bucket is public.")] = False,
+    requester_pays: Annotated[
+        bool, Option("--requester-pays", help="Accept the bucket's charges for reading it.")
+    ] = False,
+    hf_token: HfToken = False,
     include: Globs = None,
     exclude: Globs = None,
-    replace_source: Annotated[
-        bool, Option("--replace-source", help="Let an existing name take a different source.")
-    ] = False,
+    replace_source: ReplaceSource = False,
     wait: Wait = False,
     org: Org = None,
     json: Json = False,
 ) -> None:
-    """Import a dataset. An existing name gets its next version."""
-    if bool(access_key_id) + bool(aws_profile) + anonymous != 1:
-        raise Invalid("Say how to read the bucket: --access-key-id, --aws-profile or --anonymous.")
-    silo = connect(org)
-    key_id, secret, token = (
-        _profile_keys(aws_profile) if aws_profile else _typed_keys(access_key_id)
-    )
-    dataset = silo.imports.from_bucket(
+    """Import from a bucket or the Hugging Face Hub. An existing name gets its next version."""
+    silo, ways_in = connect(org), sum(map(bool, (access_key_id, aws_profile, role_arn)))
+    if _ON_HUB.match(source):
+        if ways_in or endpoint or region or requester_pays:
+            raise Invalid("Leave out the options for buckets. The Hub takes only --hf-token.")
+        start = partial(silo.imports.from_hub)
+    elif ways_in + anonymous != 1 or hf_token:
+        raise Invalid(
+            "Say how to read the bucket, with one of "
+            "--access-key-id, --aws-profile, --role-arn and --anonymous."
+        )
+    else:
+        start = partial(
+            silo.imports.from_bucket,
+            endpoint=endpoint,
+            region=region,
+            role_arn=role_arn,
+            requester_pays=requester_pays,
+        )
+    dataset = start(
         source,
         name=name,
-        endpoint=endpoint,
-        region=region,
-        access_key_id=key_id,
-        secret_access_key=secret,
-        session_token=token,
         include=include or (),
         exclude=exclude or (),
         replace_source=replace_source,
+        **credentials(access_key_id, aws_profile, hf_token),
     )
     conclude(silo, dataset, wait=wait, json=json)
     if not wait:
         say(f"Follow it with `silo dataset show {dataset.ref} --wait`.")
 
 
-def _typed_keys(key_id: str) -> tuple[str, str, str]:
-    if not key_id:
-        return "", "", ""
-    secret = os.environ.get(SECRET)
-    if not secret and not sys.stdin.isatty():
-        raise Invalid(f"Set {SECRET} to the secret of this access key.")
-    secret = secret or prompt("Secret access key", hide_input=True, err=True)
-    return key_id, secret, os.environ.get("SILO_SOURCE_SESSION_TOKEN", "")
-
-
-def _profile_keys(profile: str) -> tuple[str, str, str]:
-    with needs_extra("aws"):
-        import boto3
-        from botocore.exceptions import BotoCoreError, ClientError
-    try:
-        found = boto3.Session(profile_name=profile).get_credentials()
-        keys = found.get_frozen_credentials() if found else None
-    except (BotoCoreError, ClientError) as error:
-        raise Invalid(f"Cannot use the AWS profile {profile!r}: {error}") from error
-    if not (keys and keys.access_key and keys.secret_key):
-        raise Invalid(f"The AWS profile {profile!r} has no keys. Check ~/.aws/credentials.")
-    return keys.access_key, keys.secret_key, keys.token or ""
+@group("dataset").command("inbox")
+def open_inbox(
+    name: str, replace_source: ReplaceSource = False, org: Org = None, json: Json = False
+) -> None:
+    """Print keys with which any S3 tool can deliver a dataset's next version."""
+    keys = connect(org).imports.inbox(name, replace_source=replace_source)
+    if json:
+        print_json(keys)
+        return
+    variables = {
+        "SILO_INBOX": keys.url,
+        "AWS_ACCESS_KEY_ID": keys.access_key_id,
+        "AWS_SECRET_ACCESS_KEY": keys.secret_access_key,
+        "AWS_SESSION_TOKEN": keys.session_token,
+        "AWS_REGION": keys.region,
+        "AWS_ENDPOINT_URL": keys.endpoint,
+    }
+    for variable, value in variables.items():
+        if value:
+            print(f"export {variable}={shlex.quote(value)}")
+    say(
+        f"Copy files to {keys.url}, then write _READY there. Keys last until {when(keys.expires_at)}."
+    )

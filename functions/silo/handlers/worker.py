@@ -1,6 +1,7 @@
 """How every queue's Lambda treats its messages and their failures."""
 
 import operator
+import random
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
@@ -26,6 +27,7 @@ Handler = Callable[[dict[str, Any], LambdaContext], Any]
 
 RECEIVES = 5
 """The queues' maxReceiveCount."""
+MAX_DELAY = 900
 
 
 def fail_version(cloud: Cloud, message: Message, reason: str) -> None:
@@ -62,6 +64,12 @@ def _failed(job: Job[M], record: SQSRecord, message: M, error: Exception) -> Non
     if isinstance(error, SiloError) and not isinstance(error, Unavailable):
         logger.info("Failed for good", reason=str(error))
         job.give_up(cloud(), message, str(error))
+        return
+    if isinstance(error, Unavailable) and error.wait is not None:
+        # A fresh message has all its tries. The jitter keeps workers from returning as one.
+        logger.info("Waiting", reason=str(error), seconds=error.wait)
+        delay = round(error.wait * random.uniform(1, 1.1))
+        cloud().queues.send(message, delay=min(max(1, delay), MAX_DELAY))
         return
     logger.exception("Failed")
     receives = int(record.attributes.approximate_receive_count)

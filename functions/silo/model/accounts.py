@@ -27,6 +27,8 @@ class Org(Record, kw_only=True, frozen=True):
     owners: int = 1
     quota_bytes: int | None = None
     """Per version. None is the deployment's default."""
+    allowed_roles: tuple[str, ...] = ()
+    """Roles in the deployment's own account that it may import through."""
 
 
 class Member(Record, kw_only=True, frozen=True):
@@ -67,6 +69,14 @@ class OrgInfo:
     id: str
     name: str
     role: Role
+
+
+@dataclass(frozen=True)
+class Limits:
+    org: str
+    quota_bytes: int
+    """For one version."""
+    allowed_roles: list[str]
 
 
 @dataclass(frozen=True)

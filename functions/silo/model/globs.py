@@ -14,7 +14,8 @@ def selector(include: Sequence[str], exclude: Sequence[str] = ()) -> Callable[[s
 def _compile(patterns: Sequence[str]) -> re.Pattern[str]:
     forms = set()
     for typed in patterns:
-        pattern = typed.removeprefix("./") + ("*" if typed.endswith("/") else "")
+        pattern = typed.strip().removeprefix("./")
+        pattern += "*" if pattern.endswith("/") else ""
         # `**/` also stands for no folder at all, and a name with brackets matches itself.
         forms |= {fnmatch.translate(pattern), fnmatch.translate(pattern.replace("**/", ""))}
         forms.add(re.escape(typed) + r"\Z")

@@ -1,40 +1,37 @@
 """Copies one part of a source into packs, reading only what the version before does not hold."""
 
-from collections.abc import Mapping
-
 import msgspec
 
 from silo.aws.cloud import Cloud
 from silo.model.datasets import Version
 from silo.model.messages import Copy
-from silo.service import versions
-from silo.service.datasets import manifest_of
-from silo.service.imports import open_source
-from silo.store.chunks import Chunk, Place
+from silo.service import split_files, versions, waits
+from silo.service.origins import base_of, open_source
+from silo.store.chunks import Chunk
 from silo.store.parts import Piece, reads
 from silo.store.paths import path_for
 from silo.store.writer import PackWriter
 
 
 def copy(cloud: Cloud, message: Copy) -> None:
-    if found := versions.work_for(cloud, message):
-        version, work = found
-        pieces = msgspec.json.decode(work, type=list[Piece])
+    found = versions.work_for(cloud, message)
+    if found is None:
+        return
+    version, pieces = found[0], msgspec.json.decode(found[1], type=list[Piece])
+    if split_files.is_check(pieces):
+        split_files.check(cloud, version, message, pieces[0].entry)
+        return
+    with waits.shared(cloud, version):
         chunks, copied = _copy(cloud, version, reads(pieces))
-        done = sum(piece.length for piece in pieces)
-        versions.finish_part(cloud, version, message.part, chunks, done=done, copied=copied)
+    done = sum(piece.length for piece in pieces)
+    versions.finish_part(cloud, version, message.part, chunks, done=done, copied=copied)
+    split_files.check_if_whole(cloud, version, message, pieces[0])
 
 
 def _copy(cloud: Cloud, version: Version, ranges: list[Piece]) -> tuple[list[Chunk], int]:
     starts = [(_first_chunk(read), read) for read in ranges]
-    base = cloud.table.get(Version, id=version.base or "")
-    known: Mapping[Place, Chunk] = {}
-    if base:
-        known = manifest_of(cloud, base).at(
-            p for chunk, read in starts for p in read.places(chunk.path)
-        )
-    # Two stores may give different content the same stamp.
-    stamps_hold = base is not None and base.source.location == version.source.location
+    base, stamps_hold = base_of(cloud, version)
+    known = base.at(p for chunk, read in starts for p in read.places(chunk.path)) if base else {}
     wanted = []
     with PackWriter(cloud.packs(version.dataset).put) as writer:
         for chunk, read in starts:
@@ -45,7 +42,7 @@ def _copy(cloud: Cloud, version: Version, ranges: list[Piece]) -> tuple[list[Chu
                 writer.chunks += held
             else:
                 wanted.append((chunk, read))
-        bodies = open_source(cloud, version).read(read for _, read in wanted)
+        bodies = open_source(cloud, version).read(read for _, read in wanted) if wanted else ()
         for (chunk, _), body in zip(wanted, bodies, strict=True):
             writer.add_range(chunk, body, known)
     return writer.chunks, sum(read.length for _, read in wanted)

@@ -1,28 +1,40 @@
 """A folder in any S3-compatible bucket."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from urllib.parse import quote, unquote_plus, urlencode
-from xml.etree import ElementTree
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from email.utils import parsedate_to_datetime
+from hashlib import md5
+from typing import TYPE_CHECKING
+from urllib.parse import quote, urlencode
 
 from botocore.auth import S3SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
-from silo.model.errors import Invalid, Unavailable
+from silo.model.errors import Invalid
 from silo.model.sources import BucketSource, Keys
-from silo.sources.base import Listing
-from silo.sources.refusals import refusal
-from silo.sources.web import Reply, Web
+from silo.model.text import examples
+from silo.sources.base import Listing, Reply
+from silo.sources.lanes import Page, next_listing
+from silo.sources.pages import etag_of, modified_ms, parse_page
+from silo.sources.ranges import check_range, range_header
+from silo.sources.refusals import changed, refusal
 from silo.store.parts import Entry, Piece
 
-PAGES_PER_LISTING = 4
+if TYPE_CHECKING:
+    from silo.sources.web import Web
+
 MAX_PAGE_BYTES = 16 << 20
+MAX_DOUBTS = 8
+_MD5 = re.compile("[0-9a-f]{32}")
 
 
 class Bucket:
-    def __init__(self, spec: BucketSource, keys: Keys, web: Web, patient: bool = True) -> None:
+    def __init__(self, spec: BucketSource, keys: Keys, web: "Web", patient: bool = True) -> None:
         self._spec, self._web, self._patient = spec, web, patient
         self._url = _bucket_url(spec)
+        self._etags_are_md5 = spec.endpoint is None
+        self._unlike_etag: list[str] = []
         # Without keys, requests go unsigned. Nothing here can reach for the Lambda's own.
         self._signer = None
         if keys.access_key_id and keys.secret_access_key:
@@ -31,87 +43,86 @@ class Bucket:
             )
             self._signer = S3SigV4Auth(credentials, "s3", spec.region)
 
-    def check(self) -> None:
-        """Finds the common mistakes at once: the keys, the bucket, and an empty folder."""
-        entries, more = self._web.run(self._page(None, 100))
-        files = [entry for entry in entries if entry.key and not entry.key.endswith("/")]
-        if not files and not more:
-            raise Invalid(
-                f"There are no files in {self._spec.location}. Check the bucket and the prefix.",
-                field="prefix" if self._spec.prefix else "bucket",
-            )
-        probes = [Piece(entry, 0, 1) for entry in files if entry.size]
-        if probes and not (self._spec.include or self._spec.exclude):
-            self._web.run(self._fetch(probes[0]))
+    def list(self, cursor: str | None, landmarks: Sequence[str] = ()) -> Listing:
+        if only := self._spec.only:
+            page = self._web.run(self._page("", None, 1))
+            return Listing([[e for e in page.entries if e.key == only]], None, page.archived)
+        return self._web.run(next_listing(self._page, cursor, landmarks, self._spec.parallel))
 
-    def list(self, cursor: str | None) -> Listing:
-        run: list[Entry] = []
-        for _ in range(PAGES_PER_LISTING):
-            entries, cursor = self._web.run(self._page(cursor, 1000))
-            run += entries
-            if cursor is None:
-                break
-        return Listing([run], cursor)
+    def first_page(self, count: int) -> Reply:
+        return self._web.run(self._ask("", None, count))
 
     def read(self, pieces: Iterable[Piece]) -> Iterator[bytes]:
-        return self._web.in_order(pieces, lambda piece: piece.length, self._fetch)
+        yield from self._web.in_order(pieces, lambda piece: piece.length, self._verified)
+        if self._etags_are_md5 and self._unlike_etag:
+            raise Invalid(
+                f"The store sent bytes that do not match the ETag of {examples(self._unlike_etag)}"
+                ", twice. Upload that to the source again, or leave it out with --exclude."
+            )
 
-    async def _page(self, token: str | None, count: int) -> tuple[tuple[Entry, ...], str | None]:
+    async def _ask(self, after: str, token: str | None, count: int) -> Reply:
+        spec = self._spec
         query = {"encoding-type": "url", "list-type": 2, "max-keys": count}
-        query |= {"prefix": self._spec.prefix} | ({"continuation-token": token} if token else {})
+        query["prefix"] = spec.prefix + spec.only
+        if token:
+            query["continuation-token"] = token
+        elif after:
+            query["start-after"] = spec.prefix + after
         url = f"{self._url}/?{urlencode(query, quote_via=quote)}"
-        reply = await self._get(url, {"Accept-Encoding": "identity"}, MAX_PAGE_BYTES)
+        extra = {} if spec.endpoint else {"x-amz-optional-object-attributes": "RestoreStatus"}
+        return await self._get(url, {"Accept-Encoding": "identity"}, MAX_PAGE_BYTES, extra)
+
+    async def _page(self, after: str, token: str | None, count: int) -> Page:
+        reply = await self._ask(after, token, count)
         if reply.status != 200:
             raise refusal(reply, self._spec)
-        try:
-            return self._parse(reply.body)
-        except (ElementTree.ParseError, KeyError, ValueError) as error:
-            raise Invalid(
-                f"{self._url} did not answer as an S3 bucket does ({error}). Check the endpoint.",
-                field="endpoint",
-            ) from error
+        return parse_page(reply.body, self._spec.prefix)
 
-    def _parse(self, body: bytes) -> tuple[tuple[Entry, ...], str | None]:
-        root = ElementTree.fromstring(body)
-        top = _fields(root)
-        entries = []
-        for item in map(_fields, root.iterfind("{*}Contents")):
-            key = item["Key"]
-            if top.get("EncodingType") == "url":
-                key = unquote_plus(key, errors="strict")
-            if not key.startswith(self._spec.prefix):
-                raise ValueError(f"it listed {key!r}, outside the prefix")
-            # Some stores give many objects one ETag, so the time is part of the stamp.
-            stamp = item.get("ETag", "").strip('"') + " " + item["LastModified"]
-            entries.append(Entry(key[len(self._spec.prefix) :], int(item["Size"]), stamp))
-        more = top["IsTruncated"] == "true"
-        return tuple(entries), top["NextContinuationToken"] if more else None
-
-    async def _fetch(self, piece: Piece) -> bytes:
-        entry, key = piece.entry, self._spec.prefix + piece.entry.key
-        etag = entry.stamp.rpartition(" ")[0]
-        # Asking for gzip stops GCS from unpacking an object that is stored that way.
-        headers = {"Accept-Encoding": "gzip"} | ({"If-Match": f'"{etag}"'} if etag else {})
-        span = f"{piece.offset}-{piece.offset + piece.length - 1}"
-        if piece.length < entry.size:
-            headers["Range"] = f"bytes={span}"
-        reply = await self._get(f"{self._url}/{quote(key)}", headers, piece.length)
-        if reply.status not in (200, 206, 412):
-            raise refusal(reply, self._spec, key)
-        if reply.status == 412 or (etag and reply.headers.get("ETag", etag).strip('"') != etag):
-            raise Invalid(f"The source changed during the import: {key!r}. Import it again.")
-        if (
-            "Range" in headers
-            and reply.headers.get("Content-Range") != f"bytes {span}/{entry.size}"
-        ):
-            raise Invalid(f"The store ignored a Range request for {key!r}, so it cannot be read.")
-        if len(reply.body) != piece.length:
-            raise Unavailable(f"The store sent the wrong number of bytes for {key!r}.")
+    async def _verified(self, piece: Piece) -> bytes:
+        """An ETag is often the MD5, but no store promises it. So a mismatch is read again, and a
+        second one counts only where other objects show that this store's ETags are MD5s."""
+        reply, etag = await self._fetch(piece), etag_of(piece.entry)
+        hopeless = len(self._unlike_etag) >= MAX_DOUBTS
+        if hopeless or piece.length < piece.entry.size or not self._may_be_md5(etag, reply):
+            return reply.body
+        if md5(reply.body, usedforsecurity=False).hexdigest() != etag:
+            first, reply = reply, await self._fetch(piece)
+            if md5(reply.body, usedforsecurity=False).hexdigest() != etag:
+                self._etags_are_md5 |= first.body != reply.body
+                self._unlike_etag.append(self._spec.prefix + piece.entry.key)
+                return reply.body
+        self._etags_are_md5 = True
         return reply.body
 
-    async def _get(self, url: str, headers: Mapping[str, str], limit: int) -> Reply:
+    def _may_be_md5(self, etag: str, reply: Reply) -> bool:
+        """Encryption gives ETags of another kind, but for AWS's default. So can GCS."""
+        encryption = reply.headers.get("x-amz-server-side-encryption")
+        plain = encryption is None or (encryption == "AES256" and not self._spec.endpoint)
+        return plain and "x-goog-hash" not in reply.headers and bool(_MD5.fullmatch(etag))
+
+    async def _fetch(self, piece: Piece) -> Reply:
+        key, etag = self._spec.prefix + piece.entry.key, etag_of(piece.entry)
+        url = f"{self._url}/{quote(key)}"
+        headers = range_header(piece) | ({"If-Match": f'"{etag}"'} if etag else {})
+        # Asking for gzip stops GCS from unpacking an object that is stored that way.
+        reply = await self._get(url, headers | {"Accept-Encoding": "gzip"}, piece.length)
+        if "Content-Encoding" in reply.headers and len(reply.body) != piece.length:
+            # A proxy took that as leave to compress.
+            reply = await self._get(url, headers | {"Accept-Encoding": "identity"}, piece.length)
+        if reply.status not in (200, 206):
+            raise refusal(reply, self._spec, key)
+        if not _is_as_listed(reply, piece.entry):
+            raise changed(key)
+        check_range(reply, piece)
+        return reply
+
+    async def _get(
+        self, url: str, headers: Mapping[str, str], limit: int, amz: Mapping[str, str] | None = None
+    ) -> Reply:
+        payer = {"x-amz-request-payer": "requester"} if self._spec.requester_pays else {}
+
         def signed() -> dict[str, str]:
-            request = AWSRequest("GET", url)
+            request = AWSRequest("GET", url, headers={**payer, **(amz or {})})
             if self._signer:
                 self._signer.add_auth(request)
             return {**headers, **dict(request.headers.items())}
@@ -120,14 +131,15 @@ class Bucket:
 
 
 def _bucket_url(spec: BucketSource) -> str:
-    if spec.endpoint:
-        return f"{spec.endpoint}/{spec.bucket}"
-    host = f"s3.{spec.region}.amazonaws.com"
-    # A dot in the name would not match the wildcard certificate.
-    return (
-        f"https://{host}/{spec.bucket}" if "." in spec.bucket else f"https://{spec.bucket}.{host}"
-    )
+    endpoint = spec.endpoint or f"https://s3.{spec.region}.amazonaws.com"
+    # A dot in the name would not match AWS's wildcard certificate, nor a capital its DNS.
+    if spec.virtual_host or not (spec.endpoint or re.search("[._A-Z]", spec.bucket)):
+        return endpoint.replace("://", f"://{spec.bucket}.")
+    return f"{endpoint}/{spec.bucket}"
 
 
-def _fields(element: ElementTree.Element) -> dict[str, str]:
-    return {child.tag.rpartition("}")[2]: child.text or "" for child in element}
+def _is_as_listed(reply: Reply, entry: Entry) -> bool:
+    if etag := etag_of(entry):
+        return reply.headers.get("ETag", etag).removeprefix("W/").strip('"') == etag
+    written = reply.headers.get("Last-Modified")
+    return not written or parsedate_to_datetime(written).timestamp() == modified_ms(entry) // 1000

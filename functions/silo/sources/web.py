@@ -5,14 +5,16 @@ import ipaddress
 import random
 import socket
 from collections import deque
-from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Coroutine, Iterable, Iterator, Mapping
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import aiohttp
 from yarl import URL
 
 from silo.model.errors import Invalid, Unavailable
+from silo.sources.base import Reply
+from silo.sources.tasks import abandon
 
 T = TypeVar("T")
 IN_FLIGHT = 256
@@ -20,12 +22,6 @@ BYTES_IN_FLIGHT = 64 << 20
 ERROR_BYTES = 64 << 10
 _PASSING = {408, 429, 500, 502, 503, 504}
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
-
-
-class Reply(NamedTuple):
-    status: int
-    headers: Mapping[str, str]
-    body: bytes
 
 
 class Web:
@@ -64,13 +60,19 @@ class Web:
             while pending:
                 yield oldest()
         finally:
-            self.run(_cancel([task for task, _ in pending]))
+            self.run(abandon([task for task, _ in pending]))
 
     async def get(
-        self, url: str, headers: Callable[[], Mapping[str, str]], limit: int, patient: bool = True
+        self,
+        url: str,
+        headers: Callable[[], Mapping[str, str]],
+        limit: int,
+        patient: bool = True,
+        final: Container[int] = (),
     ) -> Reply:
         """`headers` is called for each try, so that signatures are fresh. Without `patient`, the
-        answer comes soon enough for an API request. A body is cut off soon after `limit`."""
+        answer comes soon enough for an API request. A body is cut off soon after `limit`.
+        Passing faults are tried again, but for the statuses in `final`."""
         target = URL(url, encoded=True)
         if target.scheme != "https" and not self._allow_private:
             raise Invalid(f"{target.origin()} must use HTTPS.", field="endpoint")
@@ -91,7 +93,7 @@ class Web:
             except (aiohttp.ClientError, TimeoutError) as error:
                 problem = str(error) or "it timed out"
                 continue
-            if response.status not in _PASSING:
+            if response.status not in _PASSING or response.status in final:
                 return Reply(response.status, response.headers, body)
             problem = f"it answered {response.status}"
         raise Unavailable(f"Cannot read from {target.origin()}: {problem}.", field="endpoint")
@@ -137,9 +139,3 @@ async def _read(response: aiohttp.ClientResponse, limit: int) -> bytes:
         blocks.append(block)
         count += len(block)
     return b"".join(blocks)
-
-
-async def _cancel(tasks: list[asyncio.Task[bytes]]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
