@@ -58,6 +58,12 @@ def revoke(name: str, org: Org = None, json: Json = False) -> None:
     _show(connect(org).clusters.revoke(name), json)
 
 
+@group("cluster").command()
+def remove(name: str, org: Org = None, json: Json = False) -> None:
+    """Revoke a cluster and forget it. Its name becomes free."""
+    _show(connect(org).clusters.remove(name), json)
+
+
 @group("cluster").command("show")
 def show_cluster(name: str, org: Org = None, json: Json = False) -> None:
     """Show a cluster's usage and settings."""

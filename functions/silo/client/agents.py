@@ -12,8 +12,8 @@ from silo.model.clusters import CacheInfo, CacheState, Orders, Withdrawal
 class AgentApi:
     api: Api
 
-    def heartbeat(self, disk: Mapping[str, object]) -> Orders:
-        return self.api.call("POST", "/agent/heartbeat", Orders, disk)
+    def heartbeat(self, disk: Mapping[str, object], has_agent: bool) -> Orders:
+        return self.api.call("PUT", "/agent/heartbeat", Orders, {**disk, "has_agent": has_agent})
 
     def last_orders(self) -> list[Withdrawal]:
         """What to delete, now that the token is revoked."""

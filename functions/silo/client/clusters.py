@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from silo.client.api import Api, poll
-from silo.model.clusters import FILLING, CacheInfo, ClusterInfo, Transfer
+from silo.model.clusters import FILLING, CacheInfo, ClusterInfo, Places, Transfer
 from silo.model.names import is_id
 
 
@@ -28,6 +28,10 @@ class Clusters:
     def revoke(self, name: str) -> ClusterInfo:
         """Also withdraws the cluster's private caches."""
         return self._api.call("DELETE", f"{_path(self._api, name)}/token", ClusterInfo)
+
+    def remove(self, name: str) -> ClusterInfo:
+        """Revokes it, and frees its name."""
+        return self._api.call("DELETE", _path(self._api, name), ClusterInfo)
 
     def configure(self, name: str, **settings: int | str | None) -> ClusterInfo:
         """Takes `max_bytes`, `max_inodes`, `bandwidth` and `results_root`. None clears one."""
@@ -56,8 +60,8 @@ class Caches:
         """What each cluster would have to fetch."""
         return self._api.call("GET", "/transfers", list[Transfer], dataset=dataset)
 
-    def of(self, dataset_id: str) -> Sequence[CacheInfo]:
-        return self._api.call("GET", f"/datasets/{dataset_id}/caches", list[CacheInfo])
+    def locate(self, dataset: str) -> Places:
+        return self._api.call("GET", "/places", Places, dataset=dataset)
 
     def pin(self, dataset: str, cluster: str) -> Sequence[CacheInfo]:
         return self._change("PUT", "pins", dataset, cluster)

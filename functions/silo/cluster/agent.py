@@ -38,7 +38,7 @@ def _serve(keeper: Keeper, stop: threading.Event) -> None:
                 # Taken before the heartbeat, whose reply may predate a fill that ends meanwhile.
                 busy = {id: work for id, work in busy.items() if not work.done()}
                 try:
-                    orders = keeper.check_in()
+                    orders = keeper.check_in(as_agent=True)
                 except (Unavailable, OSError) as error:
                     log.warning("%s", error)
                     stop.wait(RETRY_SECONDS)

@@ -23,6 +23,10 @@ def is_suspended(process: str) -> bool:
     return (pid := _local_pid(process)) is not None and _status(pid)[0] == "T"
 
 
+def is_running(pid: int) -> bool:
+    return _status(pid)[0] not in ("", "Z")
+
+
 def children_of(parent: int) -> list[int]:
     pids = (int(entry.name) for entry in Path("/proc").glob("[0-9]*"))
     return [pid for pid in pids if _status(pid)[1] == str(parent)]

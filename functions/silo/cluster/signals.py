@@ -39,7 +39,7 @@ def blocked() -> Iterator[None]:
 class Forwarder:
     def __init__(self, to_steps: bool) -> None:
         self.received: list[int] = []
-        self._to_steps, self._pid = to_steps, 0
+        self._to_steps, self.pid = to_steps, 0
 
     def __enter__(self) -> Self:
         # What `nohup` ignores stays ignored.
@@ -48,17 +48,17 @@ class Forwarder:
         return self
 
     def __exit__(self, *error: object) -> None:
-        self._pid = 0
+        self.pid = 0
         for number, handler in self._previous.items():
             signal.signal(number, handler)
 
     def to(self, pid: int) -> None:
-        early, self._pid = list(self.received), pid
+        early, self.pid = list(self.received), pid
         for number in early:
             self.send(number)
 
     def send(self, number: int) -> None:
-        if pid := self._pid:
+        if pid := self.pid:
             for target in [pid, *(_steps(pid) if self._to_steps else ())]:
                 with suppress(ProcessLookupError, PermissionError):
                     os.kill(target, number)

@@ -82,6 +82,14 @@ class Supply:
                 cache, lambda state, done: self.progress(cache.label, state, done, cache.bytes)
             )
 
+    def carry_out(self, silo: "Silo", cluster: str) -> bool:
+        """Deletes what is withdrawn from `cluster`, if we can. True if nothing is left."""
+        binding = self.root.binding()
+        if not (binding and binding.cluster == cluster and self._is_keeper()):
+            return False
+        with self._keeper(silo) as keeper:
+            return not keeper.delete(keeper.check_in().withdrawn)
+
     @cached_property
     def _silo(self) -> "Silo | None":
         from silo.client import Silo

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from silo.model.base import Record
-from silo.model.datasets import Access
+from silo.model.datasets import Access, VersionState
 from silo.model.messages import Message
 
 CacheState = Literal["queued", "downloading", "available", "failed", "evicted"]
@@ -24,6 +24,7 @@ class Cluster(Record, kw_only=True, frozen=True):
     """The token's hash, or None once it is revoked."""
     revoked_token: str | None = None
     """The hash of the revoked token, whose holder may still ask what to delete."""
+    removed: bool = False
     org_name: str = ""
     guests: tuple[str, ...] = ()
     """The other organisations that an operator has shared it with."""
@@ -40,6 +41,8 @@ class Cluster(Record, kw_only=True, frozen=True):
     results_root: str | None = None
 
     seen_at: int | None = None
+    has_agent: bool = False
+    """False for a cluster that has only ever run `silo pull`."""
     root: str | None = None
     bytes_free: int | None = None
     bytes_used: int | None = None
@@ -47,7 +50,7 @@ class Cluster(Record, kw_only=True, frozen=True):
     bytes_fetched: int = 0
 
     def serves(self, org: str) -> bool:
-        return org == self.org or org in self.guests
+        return not self.removed and (org == self.org or org in self.guests)
 
 
 class Cache(Record, kw_only=True, frozen=True):
@@ -146,6 +149,21 @@ class CacheInfo:
     @property
     def label(self) -> str:
         return f"{self.name}@{self.version}"
+
+
+@dataclass(frozen=True)
+class Places:
+    """Everywhere that a version is."""
+
+    dataset: str
+    name: str
+    org: str
+    version: int
+    state: VersionState
+    silo: str | None
+    """The folder of its dataset's packs and manifests. Only its own organisation is told."""
+    manifest: str | None
+    caches: list[CacheInfo]
 
 
 @dataclass(frozen=True)

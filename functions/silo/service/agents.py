@@ -19,11 +19,15 @@ SEEN_PRECISION = 20
 Count = Annotated[int, Field(ge=0, lt=1 << 63)]
 
 
-class Heartbeat(BaseModel, extra="forbid"):
+class Disk(BaseModel, extra="forbid"):
     root: str = Field(max_length=4096)
     bytes_free: Count
     bytes_used: Count
     inodes_used: Count
+
+
+class Heartbeat(Disk):
+    has_agent: bool = False
 
 
 class Report(BaseModel, extra="forbid"):
@@ -31,14 +35,16 @@ class Report(BaseModel, extra="forbid"):
     bytes_done: Count = 0
     bytes_fetched: Count = 0
     error: str | None = Field(None, max_length=4000)
-    disk: Heartbeat | None = None
+    disk: Disk | None = None
 
 
 def heartbeat(agent: Agent, request: Heartbeat) -> Orders:
     cloud, cluster = agent.cloud, agent.cluster
     changed = (cluster.bytes_used, cluster.root) != (request.bytes_used, request.root)
+    changed |= request.has_agent and not cluster.has_agent
     if changed or now() - (cluster.seen_at or 0) >= SEEN_PRECISION:
         seen = {"seen_at": now(), **request.model_dump()}
+        seen["has_agent"] = request.has_agent or cluster.has_agent
         cloud.table.write(Update(cluster, set=seen))
         cluster = replace(cluster, **seen)
     kept, withdrawn = _review(cloud, cluster)

@@ -10,7 +10,16 @@ from pydantic import BaseModel, Field
 from silo.aws.cloud import Cloud
 from silo.aws.writes import Fields, Replace, Update, Write
 from silo.model.base import DAY, MINUTE, Event, Page, now
-from silo.model.clusters import FILLING, WANTED, Cache, CacheInfo, CacheState, Cluster, Follow
+from silo.model.clusters import (
+    FILLING,
+    WANTED,
+    Cache,
+    CacheInfo,
+    CacheState,
+    Cluster,
+    Follow,
+    Places,
+)
 from silo.model.datasets import IN_PROGRESS, Dataset, Version
 from silo.model.errors import Conflict, Forbidden, NotFound
 from silo.model.messages import Dispatch
@@ -106,13 +115,30 @@ def holders(actor: Actor, dataset_ids: Collection[str]) -> dict[str, list[CacheI
     kept = (c for c in caches if c.dataset in dataset_ids and c.state != "evicted")
     found = defaultdict(list)
     for info in _visible(actor, usable, kept):
-        found[info.dataset].append(info)
+        if info.state != "evicted":
+            found[info.dataset].append(info)
     return {id: found[id] for id in dataset_ids}
+
+
+def locate(actor: Actor, text: str) -> Places:
+    dataset, version = datasets.resolve(actor, text)
+    folder = actor.cloud.silo / dataset.id
+    return Places(
+        dataset=dataset.id,
+        name=dataset.name,
+        org=dataset.org_name,
+        version=version.number,
+        state=version.state,
+        silo=f"s3://{folder.bucket}/{folder.prefix}" if dataset.org == actor.org.id else None,
+        manifest=version.manifest,
+        caches=[c for c in holders(actor, [dataset.id])[dataset.id] if c.version_id == version.id],
+    )
 
 
 def available_on(actor: Actor, cluster: Cluster) -> list[CacheInfo]:
     caches = actor.cloud.table.query(Cache, cluster=cluster.id)
-    found = _visible(actor, {cluster.id: cluster}, (c for c in caches if c.state == "available"))
+    found = _visible(actor, {cluster.id: cluster}, (c for c in caches if c.state != "evicted"))
+    found = [cache for cache in found if cache.state == "available"]
     return sorted(found, key=lambda cache: (cache.name, cache.dataset, cache.version))
 
 

@@ -67,8 +67,20 @@ def rotate(actor: Actor, name: str) -> ClusterInfo:
 def revoke(actor: Actor, name: str) -> ClusterInfo:
     """Unlike a rotation, this withdraws the cluster's private caches."""
     cluster = _managed(actor, name, "change a cluster's token")
-    changes = {"token": None, "revoked_token": cluster.token or cluster.revoked_token}
-    return describe(_change(actor, cluster, "Cluster Token Revoked", changes), actor.org.id)
+    revoked = _change(actor, cluster, "Cluster Token Revoked", _revocation(cluster))
+    return describe(revoked, actor.org.id)
+
+
+def remove(actor: Actor, name: str) -> ClusterInfo:
+    """The record stays, so that its agent can still learn what to delete."""
+    cluster = _managed(actor, name, "remove a cluster")
+    if cluster.guests:
+        raise Conflict(
+            f"{cluster.name!r} is shared. Run `silo cluster unshare` for each guest first."
+        )
+    changes = {**_revocation(cluster), "removed": True}
+    unnamed = Delete(_name_in(actor.org, cluster))
+    return describe(_change(actor, cluster, "Cluster Removed", changes, unnamed), actor.org.id)
 
 
 def configure(actor: Actor, name: str, request: Settings) -> ClusterInfo:
@@ -174,6 +186,10 @@ def _managed(actor: Actor, name: str, action: str) -> Cluster:
         raise Forbidden(f"{cluster.name!r} is run by {cluster.org_name!r}. Ask them to {action}.")
     actor.require_owner(action)
     return cluster
+
+
+def _revocation(cluster: Cluster) -> Fields:
+    return {"token": None, "revoked_token": cluster.token or cluster.revoked_token}
 
 
 def _org(actor: Actor, name: str) -> Org:

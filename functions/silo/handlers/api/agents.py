@@ -5,7 +5,7 @@ from silo.model.clusters import CacheInfo, Orders, Withdrawal
 from silo.service import agents
 
 
-@app.post("/v1/agent/heartbeat", summary="Say that a cluster is alive, and get its orders")
+@app.put("/v1/agent/heartbeat", summary="Say that a cluster is alive, and get its orders")
 def heartbeat(agent: ClusterAgent, request: agents.Heartbeat) -> Orders:
     return agents.heartbeat(agent, request)
 

@@ -1,9 +1,8 @@
 from silo.handlers.api.app import app
 from silo.handlers.api.callers import OrgMember, Paged
 from silo.model.base import Page
-from silo.model.clusters import CacheInfo, ClusterInfo, Transfer
-from silo.model.names import Ref
-from silo.service import caches, clusters, datasets, dispatch, follows
+from silo.model.clusters import CacheInfo, ClusterInfo, Places, Transfer
+from silo.service import caches, clusters, dispatch, follows
 
 
 @app.post("/v1/clusters", summary="Register a cluster")
@@ -36,6 +35,11 @@ def configure_cluster(actor: OrgMember, cluster_id: str, request: clusters.Setti
     return clusters.configure(actor, cluster_id, request)
 
 
+@app.delete("/v1/clusters/<cluster_id>", summary="Revoke a cluster, and free its name")
+def remove_cluster(actor: OrgMember, cluster_id: str) -> ClusterInfo:
+    return clusters.remove(actor, cluster_id)
+
+
 @app.put("/v1/clusters/<cluster_id>/shares", summary="Share a cluster, or set a Unix group")
 def share_cluster(actor: OrgMember, cluster_id: str, request: clusters.Share) -> ClusterInfo:
     return clusters.share(actor, cluster_id, request)
@@ -51,10 +55,9 @@ def size_transfers(actor: OrgMember, dataset: str) -> list[Transfer]:
     return dispatch.transfers(actor, dataset)
 
 
-@app.get("/v1/datasets/<dataset_id>/caches", summary="List a dataset's caches on every cluster")
-def list_holders(actor: OrgMember, dataset_id: str) -> list[CacheInfo]:
-    id = datasets.find_dataset(actor, Ref.parse(dataset_id)).id
-    return caches.holders(actor, [id])[id]
+@app.get("/v1/places", summary="Show every place that a version is")
+def locate_dataset(actor: OrgMember, dataset: str) -> Places:
+    return caches.locate(actor, dataset)
 
 
 @app.post("/v1/caches", summary="Ask for a version on some clusters")

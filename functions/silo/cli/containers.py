@@ -1,0 +1,124 @@
+"""`silo container`."""
+
+import os
+from contextlib import ExitStack
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from silo.cli.app import Json, Org, Root, connect, group
+from silo.cli.caches import Cluster, cluster_of, show_caches
+from silo.cli.output import say, show, show_table
+from silo.cli.progress import progress
+
+if TYPE_CHECKING:
+    from silo.client.containers import Containers
+    from silo.model.containers import ContainerInfo
+
+
+class Runtime(StrEnum):
+    DOCKER = "docker"
+    PODMAN = "podman"
+    APPTAINER = "apptainer"
+
+
+@group("container").command()
+def create(
+    name: str,
+    cluster: Cluster = None,
+    image: Annotated[str | None, Option(help="Without one, it has the machine's files.")] = None,
+    dataset: Annotated[str | None, Option(help="What to mount at /data.")] = None,
+    root: Root = None,
+    org: Org = None,
+    json: Json = False,
+) -> None:
+    """Create a container on a cluster."""
+    _show(_containers(org).create(name, cluster_of(cluster, root), image, dataset), json)
+
+
+@group("container").command()
+def mount(
+    name: str,
+    dataset: Annotated[str | None, Argument(help="Without one, lists the choices.")] = None,
+    org: Org = None,
+    json: Json = False,
+) -> None:
+    """Choose a stopped container's dataset, from those available on its cluster."""
+    if dataset:
+        _show(_containers(org).mount(name, dataset), json)
+    else:
+        show_caches(_containers(org).choices(name), json)
+
+
+@group("container").command()
+def start(
+    name: str,
+    command: Annotated[list[str] | None, Argument(metavar="[-- COMMAND...]")] = None,
+    runtime: Annotated[Runtime | None, Option(help="For an image. Else the first found.")] = None,
+    root: Root = None,
+    org: Org = None,
+) -> None:
+    """Run a shell or a command in a container, on this machine."""
+    from silo.client.containers import Containers, ContainerSession
+    from silo.cluster import root as roots
+    from silo.cluster.container import started
+    from silo.cluster.supply import Supply
+
+    api, here = connect(org).api, roots.Root.at(root)
+    session = ContainerSession(api, name, os.urandom(8).hex())
+    with started(here, session, Containers(api).get(name)) as running, ExitStack() as holds:
+        container = running.container
+        with progress() as update:
+            ref = f"{container.dataset}@{container.version}"
+            cached = Supply(here, org, say, update).hold(ref, f"container {name}", holds)
+        say(f"/data is {cached.label}")
+        code = running.run(cached, command or (), runtime)
+    raise Exit(code)
+
+
+@group("container").command()
+def stop(name: str, org: Org = None, json: Json = False) -> None:
+    """Stop a container, from any machine."""
+    _show(_containers(org).stop(name), json)
+
+
+@group("container").command()
+def delete(name: str, org: Org = None, json: Json = False) -> None:
+    """Delete a stopped container's record."""
+    _show(_containers(org).delete(name), json)
+
+
+@group("container").command("list")
+def list_containers(org: Org = None, json: Json = False) -> None:
+    """List the containers."""
+    show_table(
+        _containers(org).list(),
+        {
+            "NAME": lambda c: c.name,
+            "CLUSTER": lambda c: c.cluster,
+            "STATE": lambda c: c.state,
+            "DATASET": lambda c: c.mounted,
+            "IMAGE": lambda c: c.image,
+            "HOST": lambda c: c.host,
+        },
+        json=json,
+        empty="There are no containers yet. Run `silo container create NAME`.",
+    )
+
+
+def _containers(org: str | None) -> "Containers":
+    from silo.client.containers import Containers
+
+    return Containers(connect(org).api)
+
+
+def _show(container: "ContainerInfo", json: bool) -> None:
+    fields = {
+        "Name": container.name,
+        "Cluster": container.cluster,
+        "State": container.state,
+        "Image": container.image,
+        "Dataset": container.mounted,
+    }
+    show(container, fields, json=json)
