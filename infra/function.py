@@ -1,15 +1,16 @@
 """A Lambda with a role of its own, which allows only what is asked for here."""
 
+from dataclasses import dataclass
 from typing import Self
 
-from aws_cdk import Duration, RemovalPolicy
+from aws_cdk import Duration
 from aws_cdk import aws_events as events
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk import aws_logs as logs
 from aws_cdk import aws_s3 as s3
 from aws_cdk import aws_sqs as sqs
-from aws_cdk.aws_events_targets import SqsQueue
+from aws_cdk.aws_events_targets import LambdaFunction, SqsQueue
 from aws_cdk.aws_lambda_event_sources import SqsEventSource
 from constructs import Construct
 
@@ -54,28 +55,30 @@ class WorkQueue(Construct):
         )
 
 
+@dataclass(frozen=True)
+class Shared:
+    storage: Storage
+    bus: events.EventBus
+    log_group: logs.LogGroup
+    """One for all, so that one search follows an import from function to function."""
+
+
 class Function(Construct):
-    """Runs `silo.handlers.<name>`. Every function may read and change the table's items."""
+    """Runs `silo.handlers.<name>`. Every function may read the table's items."""
 
     def __init__(
         self,
         scope: Construct,
         name: str,
         code: lambda_.Code,
-        storage: Storage,
-        bus: events.EventBus,
+        shared: Shared,
         *,
         seconds: int,
-        megabytes: int = ONE_VCPU,
+        megabytes: int,
     ) -> None:
         super().__init__(scope, name.title())
-        self._storage = storage
-        log_group = logs.LogGroup(
-            self,
-            "Logs",
-            retention=logs.RetentionDays.ONE_MONTH,
-            removal_policy=RemovalPolicy.DESTROY,
-        )
+        storage, bus, log_group = shared.storage, shared.bus, shared.log_group
+        self._storage, self._bus = storage, bus
         self.role = iam.Role(self, "Role", assumed_by=iam.ServicePrincipal("lambda.amazonaws.com"))
         self.function = lambda_.Function(
             self,
@@ -90,13 +93,9 @@ class Function(Construct):
             role=self.role,
             environment={"SILO_TABLE": storage.table.table_name, "SILO_BUS": bus.event_bus_name},
         )
+        self.name = self.function.function_name
         self.allow("logs", "CreateLogStream PutLogEvents", log_group.log_group_arn)
-        self.allow("events", "PutEvents", bus.event_bus_arn)
-        self.allow(
-            "dynamodb",
-            "GetItem BatchGetItem Query PutItem UpdateItem DeleteItem ConditionCheckItem",
-            storage.table.table_arn,
-        )
+        self.allow("dynamodb", "GetItem BatchGetItem Query", storage.table.table_arn)
 
     def allow(self, service: str, actions: str, *resources: str) -> Self:
         names = [f"{service}:{action}" for action in actions.split()]
@@ -106,6 +105,18 @@ class Function(Construct):
     def setting(self, name: str, value: str) -> Self:
         self.function.add_environment(f"SILO_{name.upper()}", value)
         return self
+
+    def changes_state(self) -> Self:
+        writes = "PutItem UpdateItem DeleteItem ConditionCheckItem"
+        self.allow("dynamodb", writes, self._storage.table.table_arn)
+        return self.allow("events", "PutEvents", self._bus.event_bus_arn)
+
+    def looks_for_due_work(self, every: Duration) -> Self:
+        target = LambdaFunction(self.function, retry_attempts=0)
+        events.Rule(self, "Schedule", schedule=events.Schedule.rate(every), targets=[target])
+        # The next turn is retry enough, and turns that queued up would crowd out the API.
+        self.function.configure_async_invoke(retry_attempts=0, max_event_age=every)
+        return self.allow("dynamodb", "Query", f"{self._storage.table.table_arn}/index/due")
 
     def silo(self, actions: str, *folders: str) -> Self:
         """Access to those folders of every dataset."""
@@ -130,7 +141,7 @@ class Function(Construct):
             self.setting(f"queue_{each.name}", each.queue.queue_url)
         return self.allow("sqs", "SendMessage", *(each.queue.queue_arn for each in queues))
 
-    def consumes(self, source: WorkQueue, workers: int = 2) -> Self:
+    def consumes(self, source: WorkQueue, workers: int) -> Self:
         self.function.add_event_source(
             SqsEventSource(
                 source.queue, batch_size=1, max_concurrency=workers, report_batch_item_failures=True

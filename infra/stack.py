@@ -2,62 +2,74 @@
 
 from collections.abc import Callable
 
-from aws_cdk import CfnOutput, Duration, Stack
-from aws_cdk import aws_apigatewayv2 as gateway
+from aws_cdk import CfnOutput, Duration, Environment, RemovalPolicy, Stack
 from aws_cdk import aws_events as events
-from aws_cdk.aws_apigatewayv2_integrations import HttpLambdaIntegration
-from aws_cdk.aws_events_targets import LambdaFunction
+from aws_cdk import aws_logs as logs
 from aws_cdk.aws_lambda import Code
 from constructs import Construct
 
-from infra.function import ONE_VCPU, Function, WorkQueue
-from infra.settings import Settings
+from infra.function import ONE_VCPU, Function, Shared, WorkQueue
+from infra.gateway import Gateway
+from infra.monitoring import HEALTH_PERIOD, Monitoring
+from infra.settings import DISPATCH_WORKERS, Settings
 from infra.sources import Sources
 from infra.storage import Storage
+
+NEW_ACCOUNT_MEGABYTES = 3008
 
 
 class SiloStack(Stack):
     def __init__(
-        self, scope: Construct, id: str, settings: Settings, bundle: Callable[..., Code]
+        self,
+        scope: Construct,
+        settings: Settings,
+        bundle: Callable[..., Code],
+        env: Environment | None = None,
     ) -> None:
         """`bundle` takes the names of the extras that a function needs."""
-        super().__init__(scope, id)
-        storage = Storage(self, "Storage", settings.silo_secret)
-        bus = events.EventBus(self, "Bus", event_bus_name=id)
+        super().__init__(scope, settings.stack, env=env)
+        storage = Storage(self, settings)
+        bus = events.EventBus(self, "Bus", event_bus_name=settings.stack)
+        shared = Shared(storage, bus, self._log_group(settings.log_days))
+        functions: dict[str, Function] = {}
 
         def function(name: str, seconds: int, megabytes: int = ONE_VCPU, *extras: str) -> Function:
             code = bundle("service", *extras)
-            return Function(self, name, code, storage, bus, seconds=seconds, megabytes=megabytes)
+            functions[name] = Function(
+                self, name, code, shared, seconds=seconds, megabytes=megabytes
+            )
+            return functions[name]
 
-        def worker(queue: WorkQueue, workers: int = 2) -> Function:
-            return function(queue.name, queue.seconds).consumes(queue, workers)
+        def worker(
+            queue: WorkQueue, count: int, megabytes: int = ONE_VCPU, *extras: str
+        ) -> Function:
+            made = function(queue.name, queue.seconds, megabytes, *extras)
+            return made.changes_state().consumes(queue, count)
 
         plan, copy = WorkQueue(self, "plan", 900), WorkQueue(self, "copy", 900)
         dispatch, prepare = WorkQueue(self, "dispatch", 300), WorkQueue(self, "prepare", 900)
+        queues = (plan, copy, dispatch, prepare)
 
         quota = str(settings.quota_gb * 10**9)
-        api = function("api", 29).setting("quota_bytes", quota)
+        api = function("api", 29).changes_state().sends_to(*queues).setting("quota_bytes", quota)
         api.keys("Encrypt").silo("GetObject", "packs", "manifests")
-        api.work("PutObject", "work", "uploads").sends_to(plan, copy, dispatch, prepare)
+        api.work("PutObject", "work", "uploads")
 
-        planner = worker(plan).continues_itself().setting("quota_bytes", quota)
-        planner.keys("Decrypt").work("GetObject PutObject", "work").sends_to(plan, copy)
+        planner = worker(plan, settings.plan_workers).continues_itself().sends_to(plan, copy)
+        planner.keys("Decrypt").work("GetObject PutObject", "work").setting("quota_bytes", quota)
         planner.silo("GetObject", "manifests").silo("PutObject", "manifests", "versions")
 
-        copier = worker(copy, settings.copy_workers).continues_itself().sends_to(copy)
-        copier.keys("Decrypt").work("GetObject PutObject", "work").work(
-            "GetObject", "uploads"
-        ).sends_to(plan)
-        copier.silo("GetObject", "packs", "manifests").silo("PutObject", "packs")
+        copier = worker(copy, settings.copy_workers).continues_itself().sends_to(plan, copy)
+        copier.keys("Decrypt")
         Sources(self, storage.inbox, plan, api, planner, copier)
 
-        preparer = function("prepare", prepare.seconds, 3008, "prepare").consumes(prepare)
-        preparer.continues_itself().work("GetObject PutObject", "work").work("GetObject", "uploads")
-        preparer.silo("GetObject", "packs", "manifests").silo("PutObject", "packs").sends_to(
-            plan, prepare
-        )
+        preparer = worker(prepare, settings.prepare_workers, NEW_ACCOUNT_MEGABYTES, "prepare")
+        preparer.continues_itself().sends_to(plan, prepare)
+        for packer in (copier, preparer):
+            packer.work("GetObject PutObject", "work").work("GetObject", "uploads")
+            packer.silo("GetObject", "packs", "manifests").silo("PutObject", "packs")
 
-        worker(dispatch).silo("GetObject", "manifests").sends_to(dispatch)
+        worker(dispatch, DISPATCH_WORKERS).silo("GetObject", "manifests").sends_to(dispatch)
         ended = [f"Version {end}" for end in ("Stored", "Unchanged", "Failed", "Cancelled")]
         dispatch.takes(
             events.Rule(
@@ -71,25 +83,25 @@ class SiloStack(Stack):
             dataset="$.detail.dataset",
         )
 
-        sweep = function("sweep", 300).sends_to(plan, copy, dispatch, prepare)
+        sweep = function("sweep", 300).changes_state().looks_for_due_work(Duration.minutes(1))
+        sweep.sends_to(*queues).work("GetObject PutObject", "work")
         sweep.silo("GetObject", "manifests").silo("DeleteObject", "packs", "manifests", "versions")
-        sweep.work("GetObject PutObject", "work")
-        sweep.allow("dynamodb", "Query", f"{storage.table.table_arn}/index/due")
-        events.Rule(
-            self,
-            "EachMinute",
-            schedule=events.Schedule.rate(Duration.minutes(1)),
-            targets=[LambdaFunction(sweep.function, retry_attempts=0)],
-        )
+        function("health", 120, 512).looks_for_due_work(HEALTH_PERIOD)
 
-        http = gateway.HttpApi(
-            self, "Http", default_integration=HttpLambdaIntegration("Api", api.function)
-        )
-        outputs = {
-            "Url": http.api_endpoint,
-            "ApiId": http.api_id,
-            "BootstrapFunction": function("bootstrap", 30, 512).function.function_name,
-            "SweepFunction": sweep.function.function_name,
+        gateway = Gateway(self, api, settings, shared.log_group)
+        monitoring = Monitoring(self, settings, gateway.http, functions, queues)
+        outputs = gateway.outputs | {
+            "BootstrapFunction": function("bootstrap", 30, 512).changes_state().name,
+            "SweepFunction": sweep.name,
+            "LogGroup": shared.log_group.log_group_name,
+            "AlarmTopic": monitoring.topic.topic_arn,
         }
         for name, value in outputs.items():
             CfnOutput(self, name, value=value)
+
+    def _log_group(self, days: int) -> logs.LogGroup:
+        group = logs.LogGroup(self, "Logs", removal_policy=RemovalPolicy.DESTROY)
+        resource = group.node.default_child
+        assert isinstance(resource, logs.CfnLogGroup)
+        resource.retention_in_days = days
+        return group

@@ -1,20 +1,30 @@
-"""What holds data. All of it is private and encrypted, and outlives the stack."""
+"""What holds data. All of it is private and encrypted, and outlives the stack.
 
-from aws_cdk import Duration, RemovalPolicy
+The table and the buckets have fixed names. That lets a later stack adopt them, and makes
+CloudFormation refuse a change that would replace one.
+"""
+
+from aws_cdk import Duration, RemovalPolicy, Stack
 from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_kms as kms
 from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
+from infra.settings import Settings
+
 
 class Storage(Construct):
-    def __init__(self, scope: Construct, id: str, silo_secret: str | None) -> None:
-        super().__init__(scope, id)
-        self.silo_secret = silo_secret
+    def __init__(self, scope: Construct, settings: Settings) -> None:
+        super().__init__(scope, "Storage")
+        self.silo_secret = settings.silo_secret
+        stack = Stack.of(self)
+        self._prefix = f"{settings.stack.lower()}-{stack.account}-{stack.region}"
         text, number = dynamodb.AttributeType.STRING, dynamodb.AttributeType.NUMBER
         self.table = dynamodb.Table(
             self,
-            "Table",
+            f"Table{settings.table or ''}",  # Only a new resource can be adopted.
+            table_name=settings.table or settings.stack,
+            deletion_protection=True,
             partition_key=dynamodb.Attribute(name="pk", type=text),
             sort_key=dynamodb.Attribute(name="sk", type=text),
             billing_mode=dynamodb.BillingMode.PAY_PER_REQUEST,
@@ -52,6 +62,7 @@ class Storage(Construct):
         return s3.Bucket(
             self,
             id,
+            bucket_name=f"{self._prefix}-{id.lower()}",
             block_public_access=s3.BlockPublicAccess.BLOCK_ALL,
             encryption=s3.BucketEncryption.S3_MANAGED,
             enforce_ssl=True,

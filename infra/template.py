@@ -19,7 +19,7 @@ def without_code(*extras: str) -> Code:
 
 
 def synthesize(settings: Settings) -> dict[str, Any]:
-    stack = SiloStack(App(analytics_reporting=False), "Silo", settings, without_code)
+    stack = SiloStack(App(analytics_reporting=False), settings, without_code)
     template = Template.from_stack(stack).to_json()
     return {part: template[part] for part in ("Resources", "Outputs")}
 

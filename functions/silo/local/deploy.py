@@ -5,7 +5,6 @@ import json
 import time
 import zipfile
 from importlib.resources import files
-from typing import Any
 
 import boto3
 
@@ -18,19 +17,27 @@ CODE = {"S3Bucket": "silo-local-code", "S3Key": "empty.zip"}
 def deploy(aws: boto3.Session, url: str) -> dict[str, str]:
     """Creates the stack, or updates it if Silo has changed. Returns its outputs."""
     stacks = aws.client("cloudformation", endpoint_url=url)
+    s3 = aws.client("s3", endpoint_url=url)
     body = _template()
-    request: Any = {"StackName": STACK, "TemplateBody": body, "Capabilities": ["CAPABILITY_IAM"]}
-    if not stacks.describe_stacks()["Stacks"]:
-        s3 = aws.client("s3", endpoint_url=url)
-        s3.create_bucket(Bucket=CODE["S3Bucket"])
-        s3.put_object(Bucket=CODE["S3Bucket"], Key=CODE["S3Key"], Body=_empty_zip())
-        stacks.create_stack(**request)
-    elif stacks.get_template(StackName=STACK)["TemplateBody"] != json.loads(body):
-        stacks.update_stack(**request)
+    new = not stacks.describe_stacks()["Stacks"]
+    if new or stacks.get_template(StackName=STACK)["TemplateBody"] != json.loads(body):
+        bucket = CODE["S3Bucket"]
+        s3.create_bucket(Bucket=bucket)
+        s3.put_object(Bucket=bucket, Key=CODE["S3Key"], Body=_empty_zip())
+        # A request itself may hold only 51,200 bytes of template.
+        s3.put_object(Bucket=bucket, Key="template.json", Body=body.encode())
+        (stacks.create_stack if new else stacks.update_stack)(
+            StackName=STACK,
+            TemplateURL=f"{url}/{bucket}/template.json",
+            Capabilities=["CAPABILITY_IAM"],
+        )
     while (stack := stacks.describe_stacks()["Stacks"][0])["StackStatus"].endswith("IN_PROGRESS"):
         time.sleep(0.02)
     if stack["StackStatus"] not in ("CREATE_COMPLETE", "UPDATE_COMPLETE"):
-        raise SiloError(f"The local stack did not deploy: {stack.get('StackStatusReason')}")
+        events = stacks.describe_stack_events(StackName=STACK)["StackEvents"]
+        failures = (e for e in events if e["ResourceStatus"].endswith("FAILED"))
+        reason = next((e.get("ResourceStatusReason") for e in failures), stack["StackStatus"])
+        raise SiloError(f"The local stack did not deploy: {reason}")
     return {output["OutputKey"]: output["OutputValue"] for output in stack["Outputs"]}
 
 
