@@ -17,6 +17,7 @@ class FakeStore(ExitStack):
     def __init__(self):
         super().__init__()
         self.objects = {}
+        self.classes = {}
         self.requests = []
         # Takes the request, the key (None for a listing) and the honest reply. Returns the reply.
         self.tamper = lambda request, key, reply: reply
@@ -26,6 +27,8 @@ class FakeStore(ExitStack):
         self.requests.append(request)
         url = urlsplit(request.path)
         bucket, _, key = unquote(url.path[1:]).partition("/")
+        if request.headers["Host"].startswith("data."):
+            bucket, key = "data", unquote(url.path[1:])
         if bucket != "data":
             return error(404, "NoSuchBucket")
         reply = self._get(key, request.headers) if key else self._list(dict(parse_qsl(url.query)))
@@ -44,7 +47,7 @@ class FakeStore(ExitStack):
         contents = "".join(
             f"<Contents><Key>{quote_plus(key, safe='/')}</Key><Size>{len(self.objects[key])}</Size>"
             f"<ETag>{self._etag(key)}</ETag><LastModified>2026-01-01T00:00:00Z</LastModified>"
-            "</Contents>"
+            f"<StorageClass>{self.classes.get(key, 'STANDARD')}</StorageClass></Contents>"
             for key in page
         )
         more = len(keys) > len(page)
@@ -63,6 +66,8 @@ class FakeStore(ExitStack):
     def _get(self, key, headers):
         if key not in self.objects:
             return error(404, "NoSuchKey")
+        if key in self.classes:
+            return error(403, "InvalidObjectState")
         data, etag = self.objects[key], self._etag(key)
         if headers.get("If-Match", etag) != etag:
             return error(412, "PreconditionFailed")

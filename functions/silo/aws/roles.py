@@ -22,12 +22,13 @@ _QUICK = Config(connect_timeout=3, read_timeout=5, retries={"mode": "standard"})
 class Roles:
     def __init__(self, session: boto3.Session, keys: Keys | None = None) -> None:
         """Acts as `keys`, or else as the function."""
+        keys = keys or Keys()
         self._client: STSClient = session.client(
             "sts",
             config=_QUICK,
-            aws_access_key_id=keys and keys.access_key_id,
-            aws_secret_access_key=keys and keys.secret_access_key,
-            aws_session_token=keys and keys.session_token,
+            aws_access_key_id=keys.access_key_id,
+            aws_secret_access_key=keys.secret_access_key,
+            aws_session_token=keys.session_token,
         )
 
     def assume(

@@ -92,6 +92,4 @@ def open_inbox(
     for variable, value in variables.items():
         if value:
             print(f"export {variable}={shlex.quote(value)}")
-    say(
-        f"Copy files to {keys.url}, then write _READY there. Keys last until {when(keys.expires_at)}."
-    )
+    say(f"Copy files to {keys.url}, then write _READY there, by {when(keys.expires_at)}.")

@@ -40,11 +40,12 @@ def open_inbox(actor: Actor, request: Opening) -> InboxKeys:
         )
     if not request.replace_source:
         _check_source(cloud, org, name)
-    opener = {"user": actor.user.id, "token": actor.token.id}
-    inbox = Inbox(org=org, name=name, replace_source=request.replace_source, **opener)
+    user, token, replacing = actor.user.id, actor.token.id, request.replace_source
+    inbox = Inbox(org=org, name=name, user=user, token=token, replace_source=replacing)
     opened = event("Inbox Opened", org, actor.user.email, name=name)
     if not commit(cloud, opened, Create(inbox)):
-        commit(cloud, opened, Update(inbox, set={**opener, "replace_source": inbox.replace_source}))
+        changes = {"user": user, "token": token, "replace_source": replacing}
+        commit(cloud, opened, Update(inbox, set=changes))
     spec = origins.inbox_bucket(cloud, f"{org}/{name}/")
     keys = origins.inbox_keys(cloud, org, spec.prefix, *(f"s3:{each}" for each in _WRITES))
     return InboxKeys(

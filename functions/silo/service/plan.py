@@ -29,8 +29,9 @@ def plan(cloud: Cloud, message: Plan) -> None:
     turn_ends = time.monotonic() + TURN_SECONDS
     with waits.shared(cloud, version):
         source = origins.open_source(cloud, version)
-        while (version := _plan_page(cloud, version, source)) and not version.planned:
-            if time.monotonic() >= turn_ends:
+        while version and not version.planned:
+            version = _plan_page(cloud, version, source)
+            if version and not version.planned and time.monotonic() >= turn_ends:
                 cloud.queues.send(message)
                 return
 

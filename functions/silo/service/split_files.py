@@ -1,7 +1,7 @@
 """Checks the published hash of a file that several workers copied.
 
 Such a hash can only be taken from start to end. So the file's parts are followed by one more, an
-empty piece at its end, which reads them back from the silo. The version cannot be sealed without it.
+empty piece at its end, which reads them back from the silo. Sealing waits for it like any.
 """
 
 from collections.abc import Iterable, Iterator, Sequence

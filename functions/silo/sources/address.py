@@ -13,7 +13,7 @@ _AWS_HOST = re.compile(rf"(?:(?P<bucket>.+)\.)?{_AWS}")
 _SCHEME = re.compile(r"(?i)^(?:s3[an]?://|gs://|arn:aws:s3:::)")
 _HUB = re.compile(
     r"(?i:hf://|(?:https?://)?(?:www\.)?(?P<site>huggingface\.co|hf\.co)/)"
-    r"(?:(?P<kind>dataset|model|space)s/)?(?P<repo>\w[\w.-]*(?:/\w[\w.-]*)?)"
+    r"(?:(?P<kind>dataset|model|space)s/)?+(?P<repo>\w[\w.-]*(?:/\w[\w.-]*)?)"
     r"(?:(?(site)/(?:tree|blob|resolve)/|@)(?P<revision>refs/(?:pr|convert)/[^/]+|[^/]+))?"
     r"(?:/(?P<path>.*))?",
     re.ASCII,

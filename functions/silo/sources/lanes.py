@@ -6,11 +6,10 @@ A lane ends on meeting the very key that the next one starts after, so none can 
 """
 
 import asyncio
-import os
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import TypeVar
 
 import msgspec
@@ -103,9 +102,11 @@ async def _advance(ask: Ask, lane: Lane, may_cut: bool) -> _Progress:
 
 def _take(lane: Lane, page: Page, run: list[Entry]) -> bool:
     """Adds the lane's share of the page to `run`. Returns whether the lane has ended."""
-    keys = [entry.key for entry in page.entries]
+    # Some stores give the key that they were told to start after.
+    entries = [entry for entry in page.entries if not lane.after or entry.key != lane.after]
+    keys = [entry.key for entry in entries]
     if lane.last in keys:
-        run += page.entries[: keys.index(lane.last) + 1]
+        run += entries[: keys.index(lane.last) + 1]
         return True
     if lane.last is not None and (page.token is None or not all(map(lane.reaches, keys))):
         raise Invalid(
@@ -114,7 +115,7 @@ def _take(lane: Lane, page: Page, run: list[Entry]) -> bool:
         )
     if page.token is not None and page.token == lane.token:
         raise Invalid("The store gives one page of its listing again and again. Tell its operator.")
-    run += page.entries
+    run += entries
     return page.token is None
 
 
@@ -123,14 +124,14 @@ async def _scout(ask: Ask, lane: Lane, seen: list[str]) -> set[str]:
     if not seen or seen != sorted(seen):
         return set()
     latest = seen[-1]
-    depths = range(min(len(os.path.commonprefix(seen)) + 1, len(latest)))[-MAX_GUESSES:]
-    # The last character that XML allows: a guess that ends so skips all that starts alike.
+    depths = range(min(_in_common(seen[0], latest) + 1, len(latest)))[-MAX_GUESSES:]
+    # Few characters sort after this one, so each guess skips the keys that start as it does.
     ladder = [latest[: depth + 1] + "\ufffd" for depth in depths]
     found = await _keys_after(ask, filter(lane.reaches, ladder))
     if not (found := set(filter(lane.reaches, found))):
         return found
     # Most keys are likely where the furthest one parts from `latest`, so try each letter there.
-    stem = os.path.commonprefix([latest, max(found)])
+    stem = latest[: _in_common(latest, max(found))]
     letters = sorted(set("".join(seen[::16])))
     fan = [stem + letter for letter in letters if latest < stem + letter]
     found |= await _keys_after(ask, _thinned(list(filter(lane.reaches, fan)), MAX_GUESSES))
@@ -144,6 +145,10 @@ async def _keys_after(ask: Ask, guesses: Iterable[str]) -> set[str]:
         return []
 
     return {key for keys in await together(map(first_after, guesses)) for key in keys}
+
+
+def _in_common(one: str, other: str) -> int:
+    return len(list(takewhile(bool, map(str.__eq__, one, other))))
 
 
 def _thinned(items: Sequence[T], most: int) -> list[T]:

@@ -1,0 +1,96 @@
+"""Parallel listing gives every key once, in far fewer round trips."""
+
+import asyncio
+import json
+import random
+from bisect import bisect_right
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from silo.model.errors import Invalid
+from silo.sources import lanes
+from silo.store.parts import Entry
+
+SEEDED = random.Random(0)
+SHAPES = {
+    "numbered": [f"train/{n:08}.jpg" for n in range(100_000)],
+    "hashed": [f"blobs/{SEEDED.randbytes(8).hex()}" for _ in range(100_000)],
+    "classes": [
+        f"{s}/n{c * 7919:08}/{n}.jpg" for s in "ab" for c in range(100) for n in range(500)
+    ],
+    "dated": [
+        f"day=2026-{m:02}-{d:02}/{n}" for m in range(12) for d in range(30) for n in range(280)
+    ],
+}
+
+
+class Keys:
+    def __init__(self, keys, can_start_after=True):
+        self.keys, self.can_start_after = keys, can_start_after
+        self.pages = self.probes = self.listings = 0
+
+    async def ask(self, after, token, count):
+        self.pages, self.probes = self.pages + (count > 1), self.probes + (count == 1)
+        start = int(token or (bisect_right(self.keys, after) if self.can_start_after else 0))
+        more = start + count < len(self.keys)
+        entries = [Entry(key, 0, "") for key in self.keys[start : start + count]]
+        return lanes.Page(entries, str(start + count) if more else None)
+
+    def listed(self, landmarks=(), between=lambda cursor: None):
+        found, cursor = [], None
+        while True:
+            listing = asyncio.run(lanes.next_listing(self.ask, cursor, landmarks, parallel=True))
+            found += [entry.key for run in listing.runs for entry in run]
+            self.listings += 1
+            if (cursor := listing.cursor) is None:
+                return sorted(found)
+            between(cursor)
+
+
+@given(
+    st.sets(st.text("ab/0é\U0001f600", min_size=1, max_size=6), min_size=30, max_size=300),
+    st.lists(st.text("ab/0é", max_size=3), max_size=4),
+    st.booleans(),
+)
+def test_every_key_comes_once(keys, landmarks, can_start_after):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lanes, "PAGE_KEYS", 2)
+        assert Keys(sorted(keys), can_start_after).listed(landmarks) == sorted(keys)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_wide_bucket_takes_few_rounds_and_few_extra_pages(shape):
+    bucket = Keys(sorted(SHAPES[shape]))
+    assert bucket.listed() == bucket.keys
+    assert bucket.listings <= 6, "one lane takes 25"
+    assert bucket.pages <= 120
+
+
+def test_landmarks_spare_the_first_round():
+    bucket = Keys(SHAPES["numbered"])
+    assert bucket.listed(bucket.keys[8192::8192]) == bucket.keys
+    assert bucket.listings <= 3
+
+
+def test_a_small_listing_asks_for_nothing_but_its_pages():
+    bucket = Keys(SHAPES["numbered"][:2000])
+    bucket.listed()
+    assert (bucket.pages, bucket.probes) == (2, 0)
+
+
+def test_an_unsorted_listing_stays_in_one_lane():
+    bucket = Keys(SHAPES["hashed"][:10_000])
+    assert (bucket.listed(), bucket.probes) == (sorted(bucket.keys), 0)
+
+
+def test_lanes_that_do_not_meet_fail():
+    bucket = Keys(SHAPES["numbered"][:])
+
+    def delete_a_boundary(cursor):
+        _, boundary, _ = json.loads(cursor)[0]
+        bucket.keys = [key for key in bucket.keys if key != boundary]
+
+    with pytest.raises(Invalid, match="left the listing"):
+        bucket.listed(between=delete_a_boundary)
