@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from silo.client.datasets import Datasets
     from silo.client.imports import Imports
     from silo.client.preparations import Preparations
+    from silo.client.results import Results
     from silo.client.uploads import Uploads
 
 __all__ = ["Silo"]
@@ -95,6 +96,12 @@ class Silo:
         from silo.client.containers import Containers
 
         return Containers(self.api)
+
+    @cached_property
+    def results(self) -> "Results":
+        from silo.client.results import Results
+
+        return Results(self.api)
 
     @cached_property
     def activity(self) -> "Activity":

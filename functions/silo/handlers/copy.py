@@ -1,6 +1,10 @@
 from silo.handlers.worker import Job, worker
 from silo.model.messages import CheckUpload, Copy
+from silo.model.results import BuildZip
+from silo.service import zips
 from silo.service.copy import copy
 from silo.service.staged import check_upload
 
-handler = worker(Job(Copy, copy), Job(CheckUpload, check_upload))
+handler = worker(
+    Job(Copy, copy), Job(CheckUpload, check_upload), Job(BuildZip, zips.build, zips.give_up)
+)

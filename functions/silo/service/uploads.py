@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from silo.model.datasets import IN_PROGRESS, Dataset, Version
+from silo.model.datasets import IN_PROGRESS, Dataset, Noun, Version
 from silo.model.errors import Conflict, Invalid, NotFound
 from silo.model.sources import UploadSource
 from silo.model.uploads import UploadInfo
@@ -17,12 +17,15 @@ Hash = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Note = Annotated[str, Field(max_length=4000)]
 
 
-class NewUpload(BaseModel, extra="forbid"):
-    name: str
+class Contents(BaseModel, extra="forbid"):
     fingerprint: Hash = Field(description="Sending the same one again resumes the upload.")
     files: int = Field(ge=0)
     bytes: int = Field(ge=0)
     notes: list[Note] = Field(default=[], max_length=10)
+
+
+class NewUpload(Contents):
+    name: str
     replace_source: bool = False
 
 
@@ -39,18 +42,28 @@ class NewPart(BaseModel, extra="forbid"):
 
 
 def start(actor: Actor, request: NewUpload) -> UploadInfo:
-    source = UploadSource(fingerprint=request.fingerprint)
-    if unfinished := own_unfinished(
-        actor, find_id(actor.cloud, actor.org.id, "dataset", request.name), source
-    ):
-        return describe(actor, *unfinished)
+    return describe(actor, *begin(actor, request.name, request, request.replace_source))
+
+
+def begin(
+    actor: Actor, name: str, contents: Contents, replace_source: bool, noun: Noun = "dataset"
+) -> tuple[Dataset, Version]:
+    """Opens an upload, or finds the one to resume. What is too large is refused unsent."""
+    source = UploadSource(fingerprint=contents.fingerprint)
+    if unfinished := _own_unfinished(actor, find_id(actor.cloud, actor.org.id, noun, name), source):
+        return unfinished
     dataset, version = versions.begin(
-        actor, request.name, source, replace_source=request.replace_source, notes=request.notes
+        actor, name, source, replace_source=replace_source, notes=contents.notes, noun=noun
     )
-    return sized(actor, dataset, version, request.files, request.bytes)
+    try:
+        versions.check_size(version, contents.files, contents.bytes)
+    except Invalid as error:
+        versions.fail(actor.cloud, version.id, str(error))
+        raise
+    return dataset, version
 
 
-def own_unfinished(
+def _own_unfinished(
     actor: Actor, dataset_id: str | None, source: UploadSource
 ) -> tuple[Dataset, Version] | None:
     """The user's upload of these same files. One of other files gives way to the new upload."""
@@ -66,16 +79,6 @@ def own_unfinished(
     if isinstance(version.source, UploadSource) and not version.planned:
         versions.end(cloud, version, "cancelled", {}, by=actor.user.email)
     return None
-
-
-def sized(actor: Actor, dataset: Dataset, version: Version, files: int, bytes: int) -> UploadInfo:
-    """Refuses what is too large before any of it is sent."""
-    try:
-        versions.check_size(version, files, bytes)
-    except Invalid as error:
-        versions.fail(actor.cloud, version.id, str(error))
-        raise
-    return describe(actor, dataset, version)
 
 
 def link(actor: Actor, id: str, request: StagedObject) -> str:
@@ -109,7 +112,7 @@ def describe(actor: Actor, dataset: Dataset, version: Version) -> UploadInfo:
         datasets.describe(actor.org.id, dataset, version),
         version.parts,
         version.planned,
-        base and datasets.describe(actor.org.id, dataset, base),
+        datasets.describe(actor.org.id, dataset, base) if base else None,
     )
 
 
