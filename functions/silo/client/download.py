@@ -9,7 +9,6 @@ import shutil
 import stat
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -18,11 +17,11 @@ from silo.model.errors import Conflict, NotFound
 from silo.model.text import examples, plural
 from silo.store import disk
 from silo.store.chunks import CHUNK_BYTES, Chunk, digest
-from silo.store.flow import ahead, batched
+from silo.store.fetch import fetch, read_if_intact, write_chunk
+from silo.store.flow import batched
 from silo.store.lock import alone_in
 from silo.store.manifest import SHARD_CHUNKS
-from silo.store.reader import Packs, Span, plan_spans, read_span
-from silo.store.tree import THREADS, read_if_intact
+from silo.store.reader import Packs
 
 PARTIAL = ".silo-partial"
 Watch = Callable[[int, int], None]
@@ -59,7 +58,6 @@ class _Download:
         self._packs, self._overwrite, self._watch = packs, overwrite, watch
         self._resuming = self._partial.exists()
         self._done, self._counting = 0, threading.Lock()
-        self._stopped = threading.Event()
 
     def survey(self, chunks: Iterable[Chunk]) -> bytearray:
         """Says of each file whether it must be written. Raises before anything has changed."""
@@ -90,17 +88,11 @@ class _Download:
         self._advance(0)
         self._check_folders(PARTIAL)
         self._partial.mkdir(exist_ok=True)
-        with ThreadPoolExecutor(THREADS) as pool:
-            try:
-                for batch in batched(chunks, SHARD_CHUNKS):
-                    wanted = [chunk for chunk in batch if not self._stage_unfetched(chunk)]
-                    spans = plan_spans(wanted, self._packs.gap)
-                    self._packs.expect(spans)
-                    self.result.bytes_fetched += sum(ahead(pool, self._fetch, spans, 8 * THREADS))
-                    disk.sync(self._partial)
-                    self._publish(c for c in batch if c.offset + c.length == c.size)
-            finally:
-                self._stopped.set()
+        for batch in batched(chunks, SHARD_CHUNKS):
+            wanted = [chunk for chunk in batch if not self._stage_unfetched(chunk)]
+            self.result.bytes_fetched += fetch(self._packs, wanted, self._store, self._advance)
+            disk.sync(self._partial)
+            self._publish(c for c in batch if c.offset + c.length == c.size)
         shutil.rmtree(self._partial)
         disk.sync(Path(self._root))
 
@@ -154,26 +146,9 @@ class _Download:
         worthwhile = chunk.size > CHUNK_BYTES and os.path.isfile(path)
         return read_if_intact(path, chunk) if worthwhile else None
 
-    def _fetch(self, span: Span) -> int:
-        unreported = 0
-        for chunk, data in () if self._stopped.is_set() else read_span(self._packs, span):
-            self._store(chunk, data)
-            unreported += len(data)
-            if unreported >= CHUNK_BYTES or chunk is span.chunks[-1]:
-                if self._stopped.is_set():
-                    break
-                self._advance(unreported)
-                unreported = 0
-        return span.end - span.start
-
     def _store(self, chunk: Chunk, data: bytes | memoryview) -> None:
         mode = 0o777 if chunk.kind == "exec" else 0o666
-        descriptor = os.open(self._draft(chunk), os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, mode)
-        with open(descriptor, "wb") as file:
-            file.seek(chunk.offset)
-            file.write(data)
-            if chunk.size > CHUNK_BYTES:
-                disk.start_writeback(descriptor, chunk.offset, len(data))
+        write_chunk(self._draft(chunk), chunk, data, os.O_CREAT, mode)
 
     def _publish(self, last_chunks: Iterable[Chunk]) -> None:
         parent = ""

@@ -17,11 +17,11 @@ from silo.model.errors import Damaged, Invalid
 from silo.model.globs import selector
 from silo.model.text import examples, plural
 from silo.store.chunks import Chunk
+from silo.store.fetch import THREADS
 from silo.store.files import describe, no_such_path, typed_path
 from silo.store.flow import ahead, batched
 from silo.store.manifest import SHARD_CHUNKS, Manifest
 from silo.store.reader import damaged_in, plan_spans, read_in_order
-from silo.store.tree import THREADS
 
 
 @dataclass(frozen=True)

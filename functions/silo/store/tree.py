@@ -2,21 +2,15 @@
 
 import os
 import stat
-import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 
 from silo.model.errors import Conflict
-from silo.store.chunks import CHUNK_BYTES, Chunk, digest
-from silo.store.disk import name_guard, start_writeback
-from silo.store.flow import ahead, batched
-from silo.store.manifest import SHARD_CHUNKS
-from silo.store.reader import Packs, Span, plan_spans, read_span
-
-THREADS = 6
-_WRITE = os.O_WRONLY | os.O_NOFOLLOW
+from silo.store.chunks import CHUNK_BYTES, Chunk
+from silo.store.disk import name_guard
+from silo.store.fetch import THREADS as THREADS
+from silo.store.fetch import fetch, read_if_intact, write_chunk
+from silo.store.reader import Packs
 
 
 class TreeWriter:
@@ -45,17 +39,11 @@ class TreeWriter:
         self._guard = name_guard(folder)
         self._folder = ""
         self._with_large_files: set[str] = set()
-        self._stopped = threading.Event()
 
     def write(self, chunks: Iterable[Chunk], link: Callable[[Chunk], bool] | None = None) -> None:
         """`link` is offered each file, in order, and says whether it has put it in place."""
-        with ThreadPoolExecutor(THREADS) as pool:
-            try:
-                spans = self._spans(self._lacking(chunks, link))
-                for fetched in ahead(pool, self._fetch, spans, 8 * THREADS):
-                    self.bytes_fetched += fetched
-            finally:
-                self._stopped.set()
+        lacking = self._lacking(chunks, link)
+        self.bytes_fetched += fetch(self._packs, lacking, self._store, self._advance)
 
     def protect(self) -> None:
         """Takes write permission from the folders, and from the files that needed it."""
@@ -65,12 +53,6 @@ class TreeWriter:
                 if stat.S_ISREG(mode) and mode & stat.S_IWUSR:
                     os.chmod(path, mode & 0o555)
             os.chmod(folder, 0o555)
-
-    def _spans(self, chunks: Iterable[Chunk]) -> Iterator[Span]:
-        for batch in batched(chunks, SHARD_CHUNKS):
-            spans = plan_spans(batch, self._packs.gap)
-            self._packs.expect(spans)
-            yield from spans
 
     def _lacking(
         self, chunks: Iterable[Chunk], link: Callable[[Chunk], bool] | None
@@ -115,7 +97,7 @@ class TreeWriter:
         elif not 0 < chunk.size <= CHUNK_BYTES:
             # A large file stays writable for the threads that fill it, until `protect`.
             mode = self._mode(chunk) | (stat.S_IWUSR if chunk.size else 0)
-            descriptor = os.open(path, _WRITE | os.O_CREAT | os.O_EXCL, mode)
+            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
             os.ftruncate(descriptor, chunk.size)
             os.close(descriptor)
         return not chunk.size
@@ -149,49 +131,12 @@ class TreeWriter:
             return True
         return False
 
-    def _fetch(self, span: Span) -> int:
-        if self._stopped.is_set():
-            return 0
-        unreported = 0
-        try:
-            for chunk, data in read_span(self._packs, span):
-                self._store(chunk, data)
-                unreported += len(data)
-                if unreported >= CHUNK_BYTES:
-                    if self._stopped.is_set():
-                        return 0
-                    self._advance(unreported)
-                    unreported = 0
-            self._advance(unreported)
-        except BaseException:
-            self._stopped.set()  # A full disk stops every thread at once.
-            raise
-        return span.end - span.start
-
     def _store(self, chunk: Chunk, data: bytes | memoryview) -> None:
-        whole = chunk.size <= CHUNK_BYTES
-        flags = _WRITE | os.O_CREAT | os.O_EXCL if whole else _WRITE
-        descriptor = os.open(self._root + chunk.path, flags, self._mode(chunk))
-        try:
-            written = os.pwrite(descriptor, data, chunk.offset)
-            while written < len(data):
-                written += os.pwrite(descriptor, data[written:], chunk.offset + written)
-            if not whole:
-                start_writeback(descriptor, chunk.offset, written)
-        finally:
-            os.close(descriptor)
+        flags = os.O_CREAT | os.O_EXCL if chunk.size <= CHUNK_BYTES else 0
+        write_chunk(self._root + chunk.path, chunk, data, flags, self._mode(chunk))
 
     def _mode(self, chunk: Chunk) -> int:
         return (0o777 if chunk.kind == "exec" else 0o666) & self._mask
-
-
-def read_if_intact(path: str | Path, chunk: Chunk) -> bytes | None:
-    """The chunk's bytes, if the file at `path` holds them."""
-    with suppress(OSError), open(path, "rb", buffering=0) as file:
-        data = os.pread(file.fileno(), chunk.length, chunk.offset)
-        if digest(data) == chunk.hash:
-            return data
-    return None
 
 
 def _allow_writing(folder: str | Path) -> None:
