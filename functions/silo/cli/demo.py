@@ -1,9 +1,11 @@
 """`silo demo`: the whole journey, on a stack that is thrown away afterwards."""
 
+import os
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
+from typing import TYPE_CHECKING
 
 from typer import Exit
 
@@ -11,15 +13,19 @@ from silo.cli import caches, datasets
 from silo.cli.app import app
 from silo.cli.output import say
 from silo.model.errors import SiloError, needs_extra
-from silo.model.text import size
+from silo.model.text import printable, size
+
+if TYPE_CHECKING:
+    from silo.local.stack import LocalStack
 
 
 @app.command()
 def demo() -> None:
-    """See Silo work, from a bucket to /data, on this machine."""
+    """See Silo work, from a bucket to a trained model's zip, on this machine."""
+    from zipfile import ZipFile
+
     with needs_extra("local"):
         from silo.cluster.keeper import Keeper
-        from silo.cluster.mount import CannotMount, run
         from silo.cluster.root import Root
         from silo.local import sample
         from silo.local.stack import agent_thread, local_stack
@@ -47,12 +53,32 @@ def demo() -> None:
             if cache.state != "available":
                 raise SiloError(f"The cache on {cache.cluster} failed: {cache.error}")
 
-        say("\n4. Running a job that reads it at /data")
-        tree, job = stack.root.find(dataset.ref).data, [sys.executable, "-c", sample.JOB]
-        try:
-            code = run(tree, job)
-        except CannotMount:
-            say("This machine cannot mount, so the job gets the folder in DATA_DIR (--no-mount).")
-            code = run(tree, job, mount=False)
+        say("\n4. Training a model on it: silo run train.isc")
+        _train(stack, sample.write_job(folder), stack.root.find(dataset.ref).data)
+
+        say("\n5. Getting the model back: silo results get")
+        [result] = silo.results.list(dataset=dataset.ref)
+        place = "." if os.access(".", os.W_OK) else mkdtemp(prefix="silo-result-")
+        path = silo.results.save_zip(silo.results.stored(result.id), place)
+    with ZipFile(path) as archive:
+        say("It holds " + ", ".join(archive.namelist()) + ".")
+    print(printable(str(path.absolute())), flush=True)
     say("\nNext: `silo local up`, and your own bucket.")
-    raise Exit(code)
+
+
+def _train(stack: "LocalStack", launch: Path, tree: Path) -> None:
+    import subprocess
+
+    from silo.cluster.mount import run
+
+    command = [sys.executable, "-m", "silo", "run", launch.name, "--org", stack.silo.api.org or ""]
+    try:
+        run(tree, ["true"])
+    except SiloError:
+        say("This machine cannot mount, so the job gets the folder in DATA_DIR (--no-mount).")
+        command.append("--no-mount")
+    # The demo is a run of its own, even inside someone's allocation.
+    outer = ("SILO_", "SLURM_", "NNODES", "NODE_RANK")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(outer)}
+    if code := subprocess.call(command, cwd=launch.parent, env=env | stack.env):
+        raise Exit(code)

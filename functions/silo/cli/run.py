@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,9 +12,12 @@ from silo.cli.app import Json, Org, Root, app
 from silo.cli.node import NoMount
 from silo.cli.output import print_json, say, when
 from silo.cli.progress import progress
+from silo.model.errors import SiloError
 
 if TYPE_CHECKING:
+    from silo.cluster.run import Ready
     from silo.cluster.runs import Input
+    from silo.model.results import ResultInfo
 
 LaunchFile = Annotated[Path, Argument(metavar="LAUNCH_FILE", help="TOML, usually named *.isc.")]
 
@@ -23,11 +27,14 @@ def run(
     launch_file: LaunchFile,
     no_mount: NoMount = False,
     offline: Annotated[bool, Option("--offline", help="Use only what is cached here.")] = False,
+    no_push: Annotated[
+        bool, Option("--no-push", envvar="SILO_NO_PUSH", help="Leave the outputs on disk for now.")
+    ] = False,
     root: Root = None,
     org: Org = None,
     json: Json = False,
 ) -> None:
-    """Run a launch file with its datasets at /data, caching them first if need be."""
+    """Run a launch file with its datasets at /data, and store what it writes."""
     from silo.cluster import root as roots
     from silo.cluster.launch import read_launch
     from silo.cluster.run import perform, prepare
@@ -41,8 +48,9 @@ def run(
         _list(ready.record.inputs)
         say(f"$ {launch.shell}")
         ended = perform(ready, mount=not no_mount, stdout=sys.stderr if json else None)
+    result = _store(ready, org, wanted=not (no_push or offline))
     if json:
-        print_json(ended)
+        print_json(replace(ended, result=result))
     raise Exit(ended.exit_code)
 
 
@@ -73,6 +81,25 @@ def stage(
         say(f"Held until {when(moment(staged.until))}. `silo run {launch_file}` needs no network.")
     if json:
         print_json(staged)
+
+
+def _store(ready: "Ready", org: str | None, wanted: bool) -> "ResultInfo | None":
+    """Whatever goes wrong here, the outputs are safe and the job's exit code stands."""
+    from silo.cli.results import announce
+    from silo.cluster.pushing import push_after
+
+    try:
+        if wanted:
+            with progress() as update:
+                result = push_after(ready, org, update)
+            announce(result)
+            return result
+    except (SiloError, OSError) as error:
+        say(str(error))
+    except KeyboardInterrupt:
+        say("The push was interrupted.")
+    say(f"The outputs are in {ready.folder.path}. `silo results push` stores them.")
+    return None
 
 
 def _list(inputs: list["Input"]) -> None:

@@ -18,12 +18,23 @@ from silo.cluster.mount import DATA, Job, execute, hidden_in, is_covered
 from silo.cluster.process import this_process
 from silo.cluster.rendezvous import Node, this_node
 from silo.cluster.root import Root
-from silo.cluster.runs import CHECKPOINT, LOG, Input, NodeRecord, RunFolder, RunRecord, run_folder
+from silo.cluster.runs import (
+    CHECKPOINT,
+    HEARTBEAT,
+    LOG,
+    Input,
+    NodeRecord,
+    RunFolder,
+    RunRecord,
+    run_folder,
+)
 from silo.cluster.signals import SHELL_TRAPS, Forwarder
 from silo.cluster.stage import input_of, staged_for
 from silo.cluster.supply import Supply
+from silo.cluster.ticker import every
 from silo.model.base import now
 from silo.model.errors import Conflict
+from silo.model.results import ResultInfo
 from silo.model.text import examples
 
 RESULT = "/silo-result"
@@ -47,6 +58,8 @@ class Ended:
     folder: str
     command: str
     datasets: list[Input]
+    result: ResultInfo | None = None
+    """Set if this node stored it."""
 
 
 def prepare(supply: Supply, launch: Launch, holds: ExitStack) -> Ready:
@@ -68,6 +81,7 @@ def prepare(supply: Supply, launch: Launch, holds: ExitStack) -> Ready:
             experiment=launch.experiment,
             user=user_name(),
             cluster=root.bound().name,
+            org=supply.org,
             launch_file=os.fsencode(launch.path).decode(errors="replace"),
             command=launch.shell,
             nodes=node.count,
@@ -97,7 +111,7 @@ def perform(ready: Ready, mount: bool = True, stdout: IO[str] | None = None) -> 
     code, forwarders = 1, list[Forwarder]()
     folder.write_node(attempt)
     try:
-        with _job(ready, mount, stdout) as job:
+        with _job(ready, mount, stdout) as job, every(HEARTBEAT, lambda: folder.show_life(rank)):
             code = execute(job, forwarders.append)
     finally:
         names = tuple(signal.Signals(n).name for each in forwarders for n in each.received)

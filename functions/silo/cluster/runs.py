@@ -3,6 +3,7 @@
 RESULTS/USER/batchworkdir/RUN/model/, checkpoint/, log/    what the job writes
 RESULTS/USER/batchworkdir/RUN/record/run.json              written once, by the first node
 RESULTS/USER/batchworkdir/RUN/record/node-RANK.json        each node's latest attempt
+RESULTS/USER/batchworkdir/RUN/record/.*                    notes on pushing, which stay here
 """
 
 import os
@@ -16,11 +17,14 @@ from msgspec import Struct
 
 from silo.cluster.holds import user_name
 from silo.cluster.models import MODEL, RUNS
+from silo.cluster.process import is_dead
 from silo.cluster.root import FORMAT, Root, read_json
+from silo.model.base import MINUTE, now
 from silo.model.errors import Forbidden, SiloError
 from silo.store.disk import write_atomically
 
 CHECKPOINT, LOG, RECORD = "checkpoint", "log", "record"
+HEARTBEAT, SILENCE = 30, 5 * MINUTE
 
 
 class Input(Struct, kw_only=True, frozen=True):
@@ -45,6 +49,8 @@ class RunRecord(Struct, kw_only=True, frozen=True):
     experiment: str
     user: str
     cluster: str
+    org: str | None = None
+    """If the run named one."""
     launch_file: str
     command: str
     nodes: int
@@ -87,10 +93,31 @@ class RunFolder:
         return self.record() or record
 
     def node(self, rank: int) -> NodeRecord | None:
-        return read_json(self.path / RECORD / f"node-{rank}.json", NodeRecord)
+        return read_json(self._node_file(rank), NodeRecord)
+
+    def nodes(self) -> list[NodeRecord]:
+        """Those that have started, by rank."""
+        found = (read_json(path, NodeRecord) for path in (self.path / RECORD).glob("node-*.json"))
+        return sorted(filter(None, found), key=lambda node: node.rank)
+
+    def running(self, silence: int = SILENCE) -> list[int]:
+        """The ranks of those that have not ended, and have shown life within `silence` seconds."""
+        return [
+            node.rank
+            for node in self.nodes()
+            if node.ended_at is None
+            and not is_dead(node.process)
+            and now() - self._node_file(node.rank).stat().st_mtime < silence
+        ]
+
+    def show_life(self, rank: int) -> None:
+        os.utime(self._node_file(rank))
 
     def write_node(self, node: NodeRecord) -> None:
-        write_atomically(self.path / RECORD / f"node-{node.rank}.json", _encoded(node), 0o644)
+        write_atomically(self._node_file(node.rank), _encoded(node), 0o644)
+
+    def _node_file(self, rank: int) -> Path:
+        return self.path / RECORD / f"node-{rank}.json"
 
 
 def own_folder(root: Root) -> Path:
@@ -111,6 +138,11 @@ def own_folder(root: Root) -> Path:
 
 def run_folder(root: Root, id: str) -> RunFolder:
     return RunFolder(own_folder(root) / RUNS / id)
+
+
+def own_runs(root: Root) -> list[RunFolder]:
+    records = (own_folder(root) / RUNS).glob(f"[!.]*/{RECORD}/run.json")
+    return [RunFolder(record.parent.parent) for record in sorted(records)]
 
 
 def _encoded(record: Struct) -> bytes:

@@ -1,25 +1,20 @@
-"""The demo's bucket of generated reviews, and the job that reads it."""
+"""The demo's bucket of generated reviews, and the launch file that trains on it."""
 
+import json
 import random
+import shlex
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from importlib.resources import files
+from pathlib import Path
 
 from silo.local.process import aws_session
 
 BUCKET = "reviews"
 FILES = 3000
 _PLAIN = ["the", "film", "plot", "cast", "ending", "was", "and", "but", "quite", "very"]
-_WORDS = {
-    "good": [*_PLAIN, "moving", "sharp", "funny", "superb"],
-    "bad": [*_PLAIN, "dull", "flat", "slow", "clumsy"],
-}
-
-JOB = """
-import os, pathlib
-data = pathlib.Path(os.environ["DATA_DIR"])
-for folder in sorted(data.iterdir()):
-    reviews = [file.read_text() for file in folder.iterdir()]
-    print(f"{folder}: {len(reviews):,} reviews, {sum(len(r.split()) for r in reviews):,} words")
-"""
+_LEANINGS = {"good": ["moving", "sharp", "funny"], "bad": ["dull", "slow", "clumsy"]}
+_WORDS = [*_PLAIN * 4, *_LEANINGS["good"], *_LEANINGS["bad"]]
 
 
 def make_bucket(endpoint: str) -> None:
@@ -28,8 +23,18 @@ def make_bucket(endpoint: str) -> None:
 
     def write(number: int) -> None:
         label = "good" if number % 2 else "bad"
-        text = " ".join(random.Random(number).choices(_WORDS[label], k=400))
+        text = " ".join(random.Random(number).choices(_WORDS + _LEANINGS[label], k=200))
         s3.put_object(Bucket=BUCKET, Key=f"{label}/{number:04}.txt", Body=text.encode())
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(write, range(FILES)))
+
+
+def write_job(folder: Path) -> Path:
+    """Returns the launch file, which expects to be run from `folder`."""
+    (folder / "train.py").write_text(files("silo.local").joinpath("train.py").read_text())
+    command = shlex.join([str(Path(sys.executable).resolve()), "train.py"])
+    fields = {"experiment_name": "sentiment", "dataset_id": BUCKET, "command": command}
+    lines = (f"{name} = {json.dumps(text, ensure_ascii=False)}\n" for name, text in fields.items())
+    (folder / "train.isc").write_text("".join(lines))
+    return folder / "train.isc"
