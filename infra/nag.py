@@ -8,6 +8,7 @@ FOLDERS = (
     "<StorageSilo10C80484.Arn>/datasets/*/manifests/*",
     "<StorageSilo10C80484.Arn>/datasets/*/versions/*",
     "<StorageWorkD07184AE.Arn>/work/*",
+    "<StorageWorkD07184AE.Arn>/work/*/zips/*",
     "<StorageWorkD07184AE.Arn>/uploads/*",
 )
 ACCEPTED = {

@@ -53,14 +53,14 @@ class SiloStack(Stack):
         quota = str(settings.quota_gb * 10**9)
         api = function("api", 29).changes_state().sends_to(*queues).setting("quota_bytes", quota)
         api.keys("Encrypt").silo("GetObject", "packs", "manifests")
-        api.work("PutObject", "work", "uploads")
+        api.work("PutObject", "work", "uploads").work("GetObject", "work/*/zips")
 
         planner = worker(plan, settings.plan_workers).continues_itself().sends_to(plan, copy)
         planner.keys("Decrypt").work("GetObject PutObject", "work").setting("quota_bytes", quota)
         planner.silo("GetObject", "manifests").silo("PutObject", "manifests", "versions")
 
         copier = worker(copy, settings.copy_workers).continues_itself().sends_to(plan, copy)
-        copier.keys("Decrypt")
+        copier.keys("Decrypt").work("AbortMultipartUpload", "work/*/zips")
         Sources(self, storage.inbox, plan, api, planner, copier)
 
         preparer = worker(prepare, settings.prepare_workers, NEW_ACCOUNT_MEGABYTES, "prepare")
