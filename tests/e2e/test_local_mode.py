@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import threading
+import zipfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -82,3 +83,5 @@ def test_the_demo_runs_from_a_wheel_installed_elsewhere(tmp_path):
     assert "'local' extra" in installed.run("demo", cwd=tmp_path, code=1).stderr
     subprocess.run([*install, f"{wheel}[local]"], cwd=tmp_path, check=True)
     assert "good: 1,500 reviews" in installed.run("demo", cwd=tmp_path).stdout
+    [result] = tmp_path.glob("sentiment-*-result.zip")
+    assert "model/weights.json" in zipfile.ZipFile(result).namelist()
