@@ -3,6 +3,7 @@ import time
 import pytest
 import time_machine
 
+from silo.model.clusters import FanOut
 from silo.model.errors import Forbidden, NotFound, Unauthorized
 
 
@@ -71,3 +72,64 @@ def test_no_cache_stays_in_progress_for_ever(service, silo, dataset, tmp_path):
     assert failed.state == "failed"
     assert "silo agent" in failed.error
     assert silo.caches.add("data", ["gpu"])[0].state == "queued"
+
+
+def test_each_new_version_goes_to_the_clusters_that_follow(service, silo, store, dataset):
+    for name in ("east", "west", "south"):
+        silo.clusters.register(name)
+    silo.caches.add("data", ["east", "west"], follow=True)
+    assert silo.caches.unfollow("data", "west") == ["east"]
+    store.objects["c"] = b"three"
+    second = service.imported(store)
+    [cache] = silo.caches.locate("data@2").caches
+    assert (cache.cluster, cache.bytes_lacking) == ("east", 11)
+    silo.caches.remove("data@2", "east")
+    service.cloud.queues.send(FanOut(second.version_id, second.id))
+    service.drain()
+    assert silo.caches.locate("data@2").caches == []
+
+
+@pytest.mark.parametrize(
+    ("change", "outcome"),
+    [({"c": b"3"}, (2, "queued")), ({}, (1, "queued")), ({"a/b": b"clash"}, (2, "failed"))],
+    ids=["stored", "unchanged", "failed"],
+)
+def test_a_request_made_during_an_import_ends_with_it(
+    service, silo, store, dataset, tmp_path, change, outcome
+):
+    keeper = service.keeper(tmp_path)
+    store.objects |= change
+    importing = silo.imports.from_bucket("data", endpoint=store.url)
+    [asked] = silo.caches.add(importing.ref, ["gpu"])
+    service.drain("dispatch")
+    assert keeper.check_in().wanted == []
+    service.drain()
+    assert [(cache.version, cache.state) for cache in silo.caches.list()] == [outcome]
+    for cache in keeper.check_in().wanted:
+        keeper.provide(cache, lambda state, done: None)
+    assert silo.caches.wait([asked])[0].state == outcome[1].replace("queued", "available")
+
+
+def test_a_transfer_is_sized_before_it_is_asked_for(service, silo, store, dataset, tmp_path):
+    service.pulled("data", service.keeper(tmp_path, "warm"))
+    silo.clusters.register("cold"), silo.clusters.configure("cold", max_bytes=10)
+    store.objects["c"] = b"three"
+    service.imported(store)
+    cold, warm = silo.caches.transfers("data")
+    assert (cold.bytes, warm.bytes, warm.refusal) == (11, 5, None)
+    assert "budget" in cold.refusal
+    assert [transfer.bytes for transfer in silo.caches.transfers("data@1")] == [6, 0]
+
+
+def test_a_silent_agent_shows_on_its_cluster_and_its_caches(service, silo, dataset, tmp_path):
+    service.pulled("data", service.keeper(tmp_path))
+    with time_machine.travel(time.time() + 600):
+        assert silo.clusters.get("gpu").state == next(silo.caches.list()).cluster_state == "silent"
+
+
+def test_a_removed_cluster_frees_its_name(silo):
+    old = silo.clusters.register("gpu")
+    silo.clusters.remove("gpu")
+    assert [silo.clusters.register("gpu").id] == [cluster.id for cluster in silo.clusters.list()]
+    with pytest.raises(NotFound):
+        silo.clusters.rotate(old.id)

@@ -1,10 +1,19 @@
 """A cluster on the in-process service, as its keeper and its users see it."""
 
+import os
+import sys
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote, unquote
 
+import pytest
+import urllib3
+
+from silo.aws.bucket import Folder
 from silo.cluster.keeper import Keeper
-from tests.support.programs import Shell, shell_for
+from tests.support.programs import Shell, need, shell_for
+from tests.support.web import serving
 
 
 @dataclass
@@ -57,3 +66,58 @@ class Site:
 
     def states(self, silo=None):
         return {c.label: c.state for c in (silo or self.service.operator).caches.list()}
+
+
+class Wire(ExitStack):
+    """Stands between the cluster and the silo's packs, to count and to misbehave."""
+
+    def __init__(self, monkeypatch):
+        super().__init__()
+        self.sent = []
+        # Takes the honest body. Returns the reply.
+        self.tamper = lambda body: (206, {}, body)
+        url, link = self.enter_context(serving(self._answer)), Folder.link
+
+        def relayed(folder, *args, **options):
+            real = link(folder, *args, **options)
+            return f"{url}/{quote(real, safe='')}" if "/packs/" in real else real
+
+        monkeypatch.setattr(Folder, "link", relayed)
+
+    def _answer(self, request):
+        wanted = request.headers["Range"]
+        body = urllib3.request("GET", unquote(request.path[1:]), headers={"Range": wanted}).data
+        reply = self.tamper(body)
+        self.sent.append(len(reply[2]))
+        return reply
+
+
+def as_user(shell, folder, uid, *groups):
+    """The same shell for another Unix user, who is let through to Python and to `folder`.
+
+    The folders on the way are opened in a mount namespace, so nothing changes on the machine.
+    """
+    if os.geteuid():
+        pytest.skip("acting as other users needs root")
+    folder.chmod(0o755)
+    project = Path(__file__).parents[2]
+    needed = [Path(path).resolve() for path in (sys.base_prefix, project, sys.prefix, folder)]
+    closed = {
+        next((p for p in reversed(path.parents) if not p.stat().st_mode & 1), None)
+        for path in needed
+    }
+    opened = [word for path in closed if path for word in ("--tmpfs", path)]
+    for path in needed:
+        opened += [word for p in reversed(path.parents) for word in ("--dir", p)]
+        opened += ["--bind", path, path]
+    identity = (
+        f"--reuid={uid}",
+        f"--regid={uid}",
+        f"--groups={','.join(map(str, (uid, *groups)))}",
+    )
+    launcher = (need("bwrap"), "--dev-bind", "/", "/", *opened, "--cap-add", "ALL", "--chdir", "/")
+    dropping = (need("setpriv"), *identity, "--inh-caps=-all", "--ambient-caps=-all")
+    return Shell(
+        shell.env | {"XDG_CONFIG_HOME": str(folder / "nobody")},
+        (*launcher, *dropping, *shell.command),
+    )

@@ -7,6 +7,7 @@ looks for holds. Whichever is later sees the other, so nothing in use is deleted
 import errno
 import os
 import pwd
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,7 +17,8 @@ import msgspec
 from silo.cluster.process import is_dead, is_suspended, this_process
 from silo.cluster.root import HOLDS, Cached, read_cached
 from silo.cluster.ticker import every
-from silo.model.errors import NotFound, SiloError
+from silo.model.errors import NotFound
+from silo.model.text import printable
 
 RENEW_SECONDS = 30
 EXPIRY_SECONDS = 30 * 60
@@ -43,7 +45,14 @@ def holding(cached: Cached, purpose: str) -> Iterator[None]:
     """Raises `NotFound` if the cache has gone or is going."""
     hold = Hold(f"{purpose} of {user_name()} on {os.uname().nodename}", this_process())
     path = cached.folder / HOLDS / os.urandom(8).hex()
-    descriptor = _write(cached, path, hold)
+    try:
+        descriptor = _write(cached, path, hold)
+    except OSError as error:
+        if error.errno not in (errno.EROFS, errno.ENOSPC, errno.EDQUOT):
+            raise
+        _warn_unheld(cached, error)
+        yield
+        return
     try:
         # By descriptor, because a withdrawal may close the folder to us.
         with every(RENEW_SECONDS, lambda: os.utime(descriptor)):
@@ -101,13 +110,6 @@ def _write(cached: Cached, path: Path, hold: Hold) -> int:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644)
     except (FileNotFoundError, PermissionError) as error:
         raise gone from error
-    except OSError as error:
-        if error.errno == errno.EROFS:
-            raise SiloError(
-                f"{cached.folder} is on a read-only mount, so it cannot be held against eviction. "
-                "Mount the root writable, or pin the cache and use the folder from `silo path`."
-            ) from error
-        raise
     os.fchmod(descriptor, 0o644)
     with suppress(OSError):  # On a full disk the empty file is a hold too.
         os.write(descriptor, msgspec.json.encode(hold))
@@ -116,6 +118,12 @@ def _write(cached: Cached, path: Path, hold: Hold) -> int:
         _release(descriptor, path)
         raise gone
     return descriptor
+
+
+def _warn_unheld(cached: Cached, error: OSError) -> None:
+    """Some sites mount the root read-only on compute nodes. Reading must still work there."""
+    warning = f"{cached.label} cannot be held from here ({error.strerror}). Stage or pin it."
+    print(printable(warning), file=sys.stderr)
 
 
 def _release(descriptor: int, path: Path) -> None:

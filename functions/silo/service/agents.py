@@ -78,8 +78,8 @@ def report(agent: Agent, version_id: str, request: Report) -> CacheInfo:
     also = []
     if cache := cloud.table.get(Cache, **key):
         if request.disk:
-            # Counted with the change of state, so a repeated report adds nothing.
-            fetched = request.bytes_fetched if cache.state != request.state else 0
+            repeated = (cache.state, cache.bytes_fetched) == (request.state, request.bytes_fetched)
+            fetched = 0 if repeated else request.bytes_fetched
             seen = request.disk.model_dump()
             also.append(Update(cluster, set=seen, add={"bytes_fetched": fetched}))
         if caches.move(cloud, cache, request.state, changes, {"state": WANTED}, *also):
