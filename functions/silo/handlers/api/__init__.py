@@ -17,7 +17,11 @@ for module in pkgutil.iter_modules(__path__, f"{__name__}."):
 
 
 def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
-    reply = _call(event, context)
+    if event["rawPath"].startswith("/v1/"):
+        reply = _call(event, context)
+    else:
+        # Agents and scripts never pay for importing the templates' engine.
+        reply = importlib.import_module("silo.handlers.console").respond(event, context)
     method = event["requestContext"]["http"]["method"]
     logger.info("Request", method=method, path=event["rawPath"], status=reply["statusCode"])
     return reply

@@ -112,7 +112,7 @@ def _complete(operation: Json, route: Route) -> None:
         parameters=operation.get("parameters", []) + shared,
     )
     operation["x-caller"] = " or ".join(_CALLERS[kind] for kind in callers) or "anyone"
-    operation["responses"] = {"200": operation["responses"]["200"]} | {
+    operation["responses"] |= {
         str(status): {"$ref": f"#/components/responses/Problem{status}"} for status in _PROBLEMS
     }
 

@@ -1,0 +1,51 @@
+"""The web console. Each module here adds its pages to `app`.
+
+A GET shows a page, and a POST does one thing and redirects. A POST that is refused, or that has a
+secret to show once, is answered with the page that its form was on.
+"""
+
+import importlib
+import pkgutil
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from aws_lambda_powertools.utilities.typing import LambdaContext
+
+from silo.handlers.console.app import app
+from silo.handlers.console.visit import Visit
+
+for module in pkgutil.iter_modules(__path__, f"{__name__}."):
+    importlib.import_module(module.name)
+
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+)
+HEADERS = {
+    "Content-Security-Policy": POLICY,
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+def respond(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
+    visit = Visit(event)
+    app.context["visit"] = visit
+    reply = app.resolve(event, context)
+    if visit.refusal or visit.revealed:
+        app.context["visit"] = visit
+        reply = app.resolve(_getting(visit.back, event), context)
+    https = {"Strict-Transport-Security": "max-age=31536000"} if visit.secure else {}
+    return reply | {"headers": HEADERS | https | reply["headers"], "cookies": visit.new_cookies}
+
+
+def _getting(url: str, event: dict[str, Any]) -> dict[str, Any]:
+    parts, context = urlsplit(url), event["requestContext"]
+    return event | {
+        "rawPath": parts.path,
+        "rawQueryString": parts.query,
+        "queryStringParameters": dict(parse_qsl(parts.query)),
+        "requestContext": context | {"http": context["http"] | {"method": "GET"}},
+    }

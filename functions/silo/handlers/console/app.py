@@ -1,0 +1,84 @@
+"""The console's resolver. As in the API, a page's first parameter says who may open it."""
+
+from typing import Annotated, TypeVar
+
+from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Depends, Response
+from aws_lambda_powertools.event_handler.middlewares import NextMiddleware
+from pydantic import BaseModel, ValidationError
+
+from silo.handlers.api import screen
+from silo.handlers.console.visit import Visit
+from silo.model.errors import Invalid, NotFound, Unauthorized
+from silo.service import orgs
+from silo.service.access import Actor, Caller, act_in
+from silo.service.paging import Paging
+
+M = TypeVar("M", bound=BaseModel)
+ROWS = 25
+
+app = APIGatewayHttpResolver()
+
+
+class Homeless(NotFound):
+    """The user is in no organisation."""
+
+
+def visit() -> Visit:
+    current: Visit = app.context["visit"]
+    return current
+
+
+def query(name: str) -> str:
+    return app.current_event.query_string_parameters.get(name, "")
+
+
+def paging(rows: int = ROWS) -> Paging:
+    return {"after": query("after") or None, "limit": rows}
+
+
+def submitted(kind: type[M], **given: object) -> M:
+    """The form as a use case's request. A field that was left empty takes its default."""
+    fields = {name: visit().typed(name) for name in kind.model_fields if name in visit().form}
+    try:
+        return kind.model_validate(fields | given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        message = "Fill this in." if first["type"] == "missing" else f"{first['msg']}."
+        raise Invalid(message, field=str(first["loc"][0]) if first["loc"] else None) from None
+
+
+def _guard(app: APIGatewayHttpResolver, next_middleware: NextMiddleware) -> Response[str]:
+    screen.check_url(app.current_event.raw_event)
+    if app.current_event.http_method != "GET":
+        visit().check_form()
+        for name, values in visit().form.items():
+            screen.check_value("".join(values), name)
+    return next_middleware(app)
+
+
+def _user() -> Caller:
+    if caller := visit().caller:
+        return caller
+    raise Unauthorized("You are signed out. Sign in, then try again.")
+
+
+def _member() -> Actor:
+    caller = _user()
+    try:
+        actor = act_in(caller, query("org"))
+    except (Invalid, NotFound):
+        if query("org"):
+            raise
+        # There is a menu for choosing, so any of them will do for a start.
+        joined = orgs.list_orgs(caller, {"after": None, "limit": 1}).items
+        if not joined:
+            raise Homeless("You are in no organisation.") from None
+        actor = act_in(caller, joined[0].id)
+    visit().actor = actor
+    return actor
+
+
+AnyUser = Annotated[Caller, Depends(_user)]
+OrgMember = Annotated[Actor, Depends(_member)]
+
+app.use([_guard])

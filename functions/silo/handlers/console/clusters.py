@@ -1,0 +1,73 @@
+"""Clusters, and putting datasets on them."""
+
+from silo.handlers.console.app import OrgMember, app, paging, query, submitted, visit
+from silo.handlers.console.views import Reply, page, redirect, reveal
+from silo.model.errors import Invalid
+from silo.service import caches, clusters, datasets, dispatch
+from silo.service.paging import Paging
+
+IN_MENU: Paging = {"after": None, "limit": 50}
+
+
+@app.get("/cache", summary="The form that caches a dataset")
+def show_cache_form(actor: OrgMember) -> Reply:
+    chosen = datasets.show(actor, query("dataset")) if query("dataset") else None
+    stored = chosen if chosen and chosen.state == "stored" else None
+    held = caches.holders(actor, [stored.id])[stored.id] if stored else []
+    return page(
+        "cache",
+        own=datasets.list_datasets(actor, IN_MENU),
+        public=datasets.list_datasets(actor, IN_MENU, public=True),
+        chosen=stored,
+        transfers=dispatch.transfers(actor, stored.ref) if stored else [],
+        held={c.cluster_id: c for c in held if stored and c.version_id == stored.version_id},
+    )
+
+
+@app.post("/caches", summary="Ask for a version on some clusters")
+def add_caches(actor: OrgMember) -> Reply:
+    if not (chosen := visit().form.get("clusters")):
+        raise Invalid("Choose at least one cluster.", field="clusters")
+    caches.add(actor, submitted(caches.NewCaches, clusters=chosen))
+    return redirect()
+
+
+@app.get("/clusters", summary="The clusters")
+def show_clusters(actor: OrgMember) -> Reply:
+    return page("clusters", clusters=clusters.list_clusters(actor, paging()))
+
+
+@app.post("/clusters", summary="Register a cluster")
+def register_cluster(actor: OrgMember) -> Reply:
+    return reveal(clusters.register(actor, submitted(clusters.NewCluster)))
+
+
+@app.get("/clusters/<cluster_id>", summary="A cluster and its caches")
+def show_cluster(actor: OrgMember, cluster_id: str) -> Reply:
+    cluster = clusters.describe(clusters.find(actor, cluster_id), actor.org.id)
+    return page("cluster", cluster=cluster, caches=caches.list_caches(actor, cluster.id, paging()))
+
+
+@app.post("/clusters/<cluster_id>/rotate", summary="Replace a cluster's token")
+def rotate_token(actor: OrgMember, cluster_id: str) -> Reply:
+    return reveal(clusters.rotate(actor, cluster_id))
+
+
+@app.post("/clusters/<cluster_id>/revoke", summary="Revoke a cluster's token")
+def revoke_token(actor: OrgMember, cluster_id: str) -> Reply:
+    return redirect(notice=f"Revoked the token of {clusters.revoke(actor, cluster_id).name}.")
+
+
+@app.post("/clusters/<cluster_id>/caches/<ref>/pin", summary="Keep a cache from being evicted")
+def pin_cache(actor: OrgMember, cluster_id: str, ref: str) -> Reply:
+    return redirect(notice=f"Pinned {caches.pin(actor, cluster_id, ref)[0].label}.")
+
+
+@app.post("/clusters/<cluster_id>/caches/<ref>/unpin", summary="Let a cache be evicted")
+def unpin_cache(actor: OrgMember, cluster_id: str, ref: str) -> Reply:
+    return redirect(notice=f"Unpinned {caches.pin(actor, cluster_id, ref, pinned=False)[0].label}.")
+
+
+@app.post("/clusters/<cluster_id>/caches/<ref>/remove", summary="Withdraw a cache")
+def remove_cache(actor: OrgMember, cluster_id: str, ref: str) -> Reply:
+    return redirect(notice=f"Withdrew {caches.remove(actor, cluster_id, ref)[0].label}.")
