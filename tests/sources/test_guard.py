@@ -1,6 +1,8 @@
 """On AWS a source must be HTTPS at a public address. No test here opens a connection."""
 
 import socket
+import subprocess
+import sys
 
 import pytest
 
@@ -50,3 +52,8 @@ def test_a_redirect_is_not_followed(silo, store):
     with pytest.raises(Invalid, match="307"):
         silo.imports.from_bucket("data", endpoint=store.url)
     assert not [request for request in store.requests if request.path == "/data/x"]
+
+
+def test_the_api_starts_without_the_http_client():
+    script = "import sys, silo.handlers.api; print('aiohttp' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

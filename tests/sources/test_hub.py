@@ -90,6 +90,16 @@ def test_wrong_bytes_are_read_again_and_then_fail_by_name(hub, imported, tree, n
     assert f"{name!r} do not match the hash" in failed.error
 
 
+def test_a_retry_does_not_keep_the_parts_of_a_wrong_file(service, silo, hub, imported, tree):
+    hub.commit({"big": BIG})
+    hub.tamper = flipping("big", times=100)
+    assert imported().state == "failed"
+    hub.tamper = flipping("big", times=0)
+    retried = silo.datasets.retry("corpus")
+    service.drain()
+    assert tree(silo.datasets.get(retried.ref)) == {"big": BIG}
+
+
 def test_a_file_too_large_to_check_is_refused(hub, imported, monkeypatch):
     monkeypatch.setattr(split_files, "MAX_BYTES", 2 * MIB)
     hub.commit({"big": BIG})
@@ -147,6 +157,18 @@ def test_a_short_rate_limit_is_sat_out(service, silo, hub, tree):
     hub.tamper = lambda request, path, reply: limit if path and not next(tries) else reply
     service.drain()
     assert tree(silo.datasets.wait(started)) == FILES
+
+
+def test_a_rate_limit_at_the_request_is_waited_out_too(service, silo, hub, tree):
+    hub.tamper = lambda *_: (429, {"RateLimit": '"api";r=0;t=100'}, b"")
+    started = silo.imports.from_hub(URL)
+    service.drain()
+    hub.tamper = lambda request, path, reply: reply
+    with time_machine.travel(time.time() + 120):
+        service.drain()
+    dataset = silo.datasets.get(started.ref)
+    assert tree(dataset) == FILES
+    assert hub.branches["main"] in dataset.notes[0]
 
 
 def test_a_long_rate_limit_is_shared_keeps_progress_and_uses_up_no_retries(

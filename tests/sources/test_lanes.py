@@ -4,13 +4,19 @@ import asyncio
 import json
 import random
 from bisect import bisect_right
+from functools import partial
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from silo.model import sources
 from silo.model.errors import Invalid
+from silo.model.sources import BucketSource
 from silo.sources import lanes
+from silo.sources.bucket import Bucket
+from silo.sources.survey import survey
+from silo.sources.web import shared_web
 from silo.store.parts import Entry
 
 SEEDED = random.Random(0)
@@ -94,3 +100,18 @@ def test_lanes_that_do_not_meet_fail():
 
     with pytest.raises(Invalid, match="left the listing"):
         bucket.listed(between=delete_a_boundary)
+
+
+def test_minio_can_be_listed_in_lanes_but_is_not_on_loopback(minio, monkeypatch):
+    monkeypatch.setattr(lanes, "PAGE_KEYS", 3)
+    keys = sorted(f"{d}{n}" for d in ("a b/", "a-", "a/", "b/c/", "é+/") for n in range(20))
+    minio.fill("lanes", {f"p/{key}": b"x" for key in keys})
+    typed = BucketSource(endpoint=minio.url, region="us-east-1", bucket="lanes", prefix="p/")
+    secrets = sources.Keys(access_key_id=minio.key_id, secret_access_key=minio.secret)
+    opened = partial(Bucket, keys=secrets, web=shared_web(True))
+    listings = [opened(typed).list(None)]
+    while cursor := listings[-1].cursor:
+        listings.append(opened(typed).list(cursor))
+    assert sorted(e.key for listing in listings for run in listing.runs for e in run) == keys
+    assert len(listings[1].runs) > 1
+    assert not survey(typed, opened)[0].parallel

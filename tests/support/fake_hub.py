@@ -2,6 +2,7 @@
 
 import json
 from contextlib import ExitStack
+from copy import copy
 from hashlib import sha1, sha256
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
@@ -33,7 +34,7 @@ class FakeHub(ExitStack):
         return id
 
     def _hub(self, request):
-        self.requests.append(request)
+        self.requests.append(request := copy(request))
         url = urlsplit(request.path)
         if url.path.startswith(API):
             return self.tamper(request, None, self._api(url))
@@ -45,7 +46,7 @@ class FakeHub(ExitStack):
         return self.tamper(request, path, moved if len(data) > LFS_BYTES else _part(request, data))
 
     def _storage(self, request):
-        self.storage_requests.append(request)
+        self.storage_requests.append(request := copy(request))
         commit, _, path = unquote(request.path[1:]).partition("/")
         return self.tamper(request, path, _part(request, self.commits[commit][path]))
 

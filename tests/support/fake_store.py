@@ -1,6 +1,7 @@
 """An S3 source for what MinIO will not do: odd keys and bad behaviour."""
 
 from contextlib import ExitStack
+from copy import copy
 from hashlib import md5
 from urllib.parse import parse_qsl, quote_plus, unquote, urlsplit
 
@@ -24,7 +25,7 @@ class FakeStore(ExitStack):
         self.url = self.enter_context(serving(self._answer))
 
     def _answer(self, request):
-        self.requests.append(request)
+        self.requests.append(request := copy(request))  # A connection reuses the original.
         url = urlsplit(request.path)
         bucket, _, key = unquote(url.path[1:]).partition("/")
         if request.headers["Host"].startswith("data."):

@@ -48,6 +48,10 @@ class HubSource(ListedOrigin, kw_only=True, frozen=True, tag="hub"):
     commit: str = ""
 
     @property
+    def note(self) -> str:
+        return f"This is commit {self.commit} of {self.repo}."
+
+    @property
     def page(self) -> str:
         """The repository's path on the Hub."""
         return f"datasets/{self.repo}" if self.repo_type == "dataset" else self.repo

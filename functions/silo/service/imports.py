@@ -70,8 +70,8 @@ def import_hub(actor: Actor, request: HubImport) -> DatasetInfo:
     )
     name, keys = _name(request, typed.repo), _keys(request)
     spec = _try_hub(actor, typed, keys)
-    note = f"This is commit {spec.commit} of {spec.repo}."
-    return start(actor, name, spec, keys, request.replace_source, [note])
+    notes = [spec.note] if spec.commit else []
+    return start(actor, name, spec, keys, request.replace_source, notes)
 
 
 def start(
@@ -125,7 +125,12 @@ def _try_hub(actor: Actor, spec: HubSource, keys: Keys | None) -> HubSource:
     if keys and keys.access_key_id:
         raise Invalid("The Hub takes a token (--hf-token), not keys.", field="access_key_id")
     web, endpoint = origins.web(actor.cloud), actor.cloud.settings.hub_endpoint
-    return Hub(spec, keys or Keys(), web, endpoint, patient=False).pin()
+    try:
+        return Hub(spec, keys or Keys(), web, endpoint, patient=False).pin()
+    except Unavailable as error:
+        if error.wait is None:
+            raise
+        return spec  # The planner can wait out a rate limit, and a request cannot.
 
 
 def _name(request: _Import, location: str) -> str:

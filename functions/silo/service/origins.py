@@ -32,12 +32,14 @@ def open_source(cloud: Cloud, version: Version) -> Source:
     spec = listed(version)
     if isinstance(spec, InboxSource):
         return Delivery(open_inbox(cloud, version.org, spec.prefix), spec.marked_ms)
-    keys = cloud.vault.unlock(version.keys, version.id) if version.keys else Keys()
     if isinstance(spec, HubSource):
-        return Hub(spec, keys, web(cloud), cloud.settings.hub_endpoint)
-    if spec.role_arn:
-        keys = roles.keys_for(cloud, version.org, spec)
+        return open_hub(cloud, version, spec)
+    keys = roles.keys_for(cloud, version.org, spec) if spec.role_arn else _keys(cloud, version)
     return Bucket(spec, keys, web(cloud))
+
+
+def open_hub(cloud: Cloud, version: Version, spec: HubSource) -> Hub:
+    return Hub(spec, _keys(cloud, version), web(cloud), cloud.settings.hub_endpoint)
 
 
 def base_of(cloud: Cloud, version: Version) -> tuple[Manifest | None, bool]:
@@ -83,3 +85,7 @@ def web(cloud: Cloud) -> "Web":
     from silo.sources.web import shared_web
 
     return shared_web(cloud.settings.local)
+
+
+def _keys(cloud: Cloud, version: Version) -> Keys:
+    return cloud.vault.unlock(version.keys, version.id) if version.keys else Keys()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from silo.aws.cloud import Cloud
+from silo.aws.writes import Update
 from silo.model.datasets import Version
 from silo.model.errors import Invalid
 from silo.model.globs import selector
@@ -20,6 +21,7 @@ from silo.store.paths import path_for
 TURN_SECONDS = 30
 """A planner then queues itself again, which lets other imports in and keeps far from a timeout."""
 MAX_PAGES = 50_000
+EXAMPLES = 5
 
 
 def plan(cloud: Cloud, message: Plan) -> None:
@@ -28,12 +30,25 @@ def plan(cloud: Cloud, message: Plan) -> None:
         return
     turn_ends = time.monotonic() + TURN_SECONDS
     with waits.shared(cloud, version):
+        version = _pinned(cloud, version)
+        if version is None:
+            return
         source = origins.open_source(cloud, version)
         while version and not version.planned:
             version = _plan_page(cloud, version, source)
             if version and not version.planned and time.monotonic() >= turn_ends:
                 cloud.queues.send(message)
                 return
+
+
+def _pinned(cloud: Cloud, version: Version) -> Version | None:
+    """The request pins a commit, unless the Hub told it to wait."""
+    if not isinstance(version.source, HubSource) or version.source.commit:
+        return version
+    spec = origins.open_hub(cloud, version, version.source).pin()
+    changes = {"source": spec, "notes": [spec.note]}
+    cloud.table.write(Update(version, set=changes, when={"source": version.source}))
+    return versions.in_progress(cloud, version.id)
 
 
 def _plan_page(cloud: Cloud, version: Version, source: Source) -> Version | None:
@@ -112,10 +127,11 @@ def _check_archived(cloud: Cloud, version: Version, source: Source, listing: Lis
     while listing.cursor and time.monotonic() < deadline:
         listing = source.list(listing.cursor)
         more = _archived(cloud, version, listing)
+        found = found[:EXAMPLES] + more
         count, bytes = count + len(more), bytes + sum(entry.size for entry in more)
     raise Invalid(
         f"The source has {'at least ' if listing.cursor else ''}{plural(count, 'archived object')} "
-        f"({size(bytes)}): {examples([entry.key for entry in found], count)}. {RESTORE}"
+        f"({size(bytes)}): {examples([entry.key for entry in found], count, EXAMPLES)}. {RESTORE}"
     )
 
 

@@ -1,6 +1,7 @@
 """The only way to a user's endpoint: many requests at once, retried, to public addresses only."""
 
 import asyncio
+import atexit
 import ipaddress
 import random
 import socket
@@ -34,6 +35,9 @@ class Web:
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         return self._loop.run_until_complete(work)
+
+    def close(self) -> None:
+        self.run(self._session.close())
 
     def in_order(
         self,
@@ -122,7 +126,9 @@ class Web:
 @cache
 def shared_web(allow_private: bool) -> Web:
     """One per process, so that connections outlive an invocation."""
-    return Web(allow_private)
+    web = Web(allow_private)
+    atexit.register(web.close)
+    return web
 
 
 def is_public(text: str) -> bool:
