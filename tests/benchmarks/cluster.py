@@ -5,6 +5,7 @@ python -m tests.benchmarks.cluster exec     a warm `silo exec`, at a thousand fi
 """
 
 import argparse
+import logging
 import random
 import resource
 import statistics
@@ -59,6 +60,7 @@ def kills(folder, count=50):
         Service(url, patch) as service,
         FakeStore() as store,
     ):
+        logging.disable(logging.INFO)
         patch.setenv("XDG_CONFIG_HOME", str(folder))
         site = Site.at(service, store, folder)
         dataset, rng = site.stored("data", objects), random.Random(1)

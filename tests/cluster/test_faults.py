@@ -68,7 +68,7 @@ def test_one_file_that_never_arrives_leaves_nothing_available(site, wire, monkey
         return (206, {"Content-Length": len(body)}, before) if before else (500, {}, b"")
 
     wire.tamper = tamper
-    with pytest.raises(Unavailable, match="'f9'.*500"):
+    with pytest.raises(Unavailable, match=r"'f9'.*500"):
         site.service.pulled("data", site.keeper)
     assert (site.root.cached(), site.states()) == ([], {"data@1": "failed"})
 

@@ -35,7 +35,7 @@ class Site:
 
     @property
     def researcher(self):
-        return shell_for(self.service.operator, SILO_ROOT=str(self.root.path))
+        return shell_for(self.service.operator, **self.offline.env)
 
     @property
     def owner(self):
@@ -43,7 +43,7 @@ class Site:
 
     @property
     def offline(self):
-        return Shell({"SILO_ROOT": str(self.root.path)})
+        return Shell({"SILO_ROOT": str(self.root.path), "SILO_NO_PUSH": "1"})
 
     def stored(self, name, objects, silo=None):
         self.store.objects = objects

@@ -23,9 +23,10 @@ from silo.model.errors import Conflict, Damaged
 from silo.store import disk
 from silo.store.chunks import Chunk
 from silo.store.compare import paired
+from silo.store.fetch import THREADS, read_if_intact
 from silo.store.flow import ahead, batched
 from silo.store.manifest import Manifest
-from silo.store.tree import THREADS, TreeWriter, read_if_intact
+from silo.store.tree import TreeWriter
 
 Advance = Callable[[int], None]
 

@@ -1,8 +1,13 @@
 from silo.handlers.api.app import app
 from silo.handlers.api.callers import ClusterAgent, bearer
 from silo.handlers.runtime import cloud
-from silo.model.clusters import CacheInfo, Orders, Withdrawal
-from silo.service import agents
+from silo.model.clusters import CacheInfo, ClusterInfo, Orders, Withdrawal
+from silo.service import agents, clusters
+
+
+@app.get("/v1/agent/cluster", summary="Say which cluster a token is for")
+def own_cluster(agent: ClusterAgent) -> ClusterInfo:
+    return clusters.describe(agent.cluster)
 
 
 @app.put("/v1/agent/heartbeat", summary="Say that a cluster is alive, and get its orders")
