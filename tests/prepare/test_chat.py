@@ -129,13 +129,12 @@ def test_a_cut_reply_does_not_teach_stopping(bench):
 def test_conversations_that_teach_nothing_are_counted(bench):
     strangers = {"messages": [{"role": "anna", "content": "a"}, {"role": "ben", "content": "b"}]}
     monologue = {"messages": [{"role": "user", "content": "a"}] * 2}
-    records = [conversation("a", "b"), strangers, monologue, conversation("a"), {"other": 1}]
+    records = [conversation("a", "b"), strangers, monologue, conversation("a")]
 
     assert bench.run(records, **CHAT).skipped == {
         "no trained token": 1,
         "two turns in a row by one role": 1,
         "a turn without a reply": 1,
-        "no 'messages' field": 1,
     }
 
 
@@ -162,3 +161,12 @@ def test_turns_without_roles_alternate(bench):
 def test_faulty_templates_are_refused(bench, keys, message):
     with pytest.raises(Invalid, match=message):
         bench.run([conversation("a", "b")], **CHAT, **keys)
+
+
+def test_a_mistyped_image_token_does_not_lose_the_images(bench):
+    turns = [{"from": "human", "value": "<image>What?"}, {"from": "gpt", "value": "A cat."}]
+    kwargs = {"multi_turn_key": "turns", "image_key": "image", "image_token": "<img>", "phase": 2}
+    keys = CHAT | {"read_hook": "finetuning_llava_hook", "read_hook_kwargs": kwargs}
+
+    with pytest.raises(Invalid, match="no turn that holds the image_token"):
+        bench.run([{"image": "cat.jpg", "turns": turns}], **keys)

@@ -98,6 +98,8 @@ def test_every_record_is_read_once(bench, name):
     [
         ("a.jsonl", LINES + b"{broken\n", r"a.jsonl, line 601: it is not a line of JSON"),
         ("a.jsonl", LINES + b'{"text": ["a"]}', r"line 601: its 'text' is list"),
+        ("a.jsonl", LINES + b'{"body": "a"}', r"line 601: it has no 'text' field \(it has 'body'"),
+        ("a.jsonl", LINES + b'{"text": null}', r"line 601: its 'text' is null"),
         ("a.jsonl", b"\n7\n", r"line 2: it is int"),
         ("a.jsonl", b"[" * 100_000, r"line 1: it is not a line of JSON"),
         ("a.jsonl", LINES.decode().encode("utf-16"), r"UTF-16"),
@@ -105,6 +107,7 @@ def test_every_record_is_read_once(bench, name):
         ("a.csv", b'id,text\n1,"two\nlines"\n2,a,b\n', r"line 4: it has 3 cells under 2"),
         ("a.csv", b'id,text\n1,"open\n2,b\n', r"line 2 is broken"),
         ("a.csv", b"id,body\n1,a\n", r"no header row names 'text'"),
+        ("a.csv", b"kind,body\nimage,a\ntext,b\ntext,c\n", r"no header row names 'text'"),
         ("a.json", FILES["indented.json"][:-1], r"JSON from line \d+ is broken"),
         ("a.fasta", b"ACGT\n", r"before any '>'"),
         ("a.jsonl.gz", FILES["a.jsonl.gz"][:-20], r"a.jsonl.gz is damaged"),
@@ -113,7 +116,8 @@ def test_every_record_is_read_once(bench, name):
         ("a.jsonl.zst.tar", archive(notes=b"x"), r"it holds 'notes'"),
         ("a.parquet", FILES["a.parquet"][:-20], r"cut short"),
         ("a.parquet", b"PAR1" + bytes(900) + FILES["a.parquet"][904:], r"Parquet is damaged"),
-        ("a.parquet", parquet([{"text": None}] * 599 + [{"text": [1]}]), r"row 600: its 'text'"),
+        ("a.parquet", parquet([*RECORDS[:599], {"text": None}]), r"row 600: its 'text' is null"),
+        ("a.parquet", parquet([{"text": float("nan")}]), r"row 1: its 'text' is float"),
         ("a.docx", b"", r"no input to read, only 'a.docx'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -132,7 +136,7 @@ def test_skipping_spares_the_good_records(bench):
     output = bench.run(skip_bad_records=True, pack_sequences=False)
 
     assert documents(output) == DOCUMENTS * 2
-    assert output.skipped == {"unreadable": 1, "bad record": 1, "no 'text' field": 1}
+    assert output.skipped == {"unreadable": 1, "bad record": 1, "a missing field": 1}
     assert output.stats["skipped"]["unreadable"]["examples"][0].startswith(
         "input/a.jsonl, line 601"
     )
@@ -148,9 +152,25 @@ def test_losing_over_a_twentieth_fails_unless_allowed(bench):
     assert bench.run(max_skipped_fraction=0.06).skipped == {"no text": 101}
 
 
-def test_a_wrong_field_name_shows_the_right_ones(bench):
-    with pytest.raises(Invalid, match=r"(?s)no 'text' field.*it has 'body'"):
-        bench.run([{"body": "a"}])
+def test_a_wrong_field_name_fails_even_when_skipping(bench):
+    with pytest.raises(Invalid, match=r"(?s)No samples.*no 'text' field.*it has 'body'"):
+        bench.run([{"body": "a"}], skip_bad_records=True)
+
+
+def test_a_field_that_no_record_has_fails_though_the_hook_can_do_without(bench, monkeypatch):
+    monkeypatch.syspath_prepend(bench.root)
+    (bench.root / "titled.py").write_text(
+        "def read(record, title_key, **_):\n"
+        "    return [{'content': [{'title': record[title_key]}, {'text': record['text']}]}]"
+    )
+    rows = [{"text": "a"}, {"text": "b", "title": "B ", "notes": '[{"by": "c"}]'}]
+
+    def run(**kwargs):
+        return bench.run(rows, read_hook="titled:read", read_hook_kwargs=kwargs)
+
+    assert run(title_key="title", author_key="by").documents() == ["a", "B b"]
+    with pytest.raises(Invalid, match="No record has the field 'titel'"):
+        run(title_key="titel")
 
 
 def test_numbers_and_dates_are_text(bench):

@@ -120,13 +120,21 @@ def test_a_wrong_mask_names_its_record(bench, masks, message):
 def test_a_records_masks_override_the_configs(bench):
     content = [{"title": "One"}, {"body": " two"}, {"note": " three"}]
     records = [[{"content": content}], [{"content": content, "semantic_drop_mask": [0, 1, 0]}]]
-    maps = {"semantic_drop_mask": {"note": True}, "semantic_loss_mask": {"note": 0, "tilte": 0}}
+    maps = {"semantic_drop_mask": {"note": True}, "semantic_loss_mask": {"note": 0, "image": 0}}
 
     output = bench.run(records, pack_sequences=False, **REGIONS, **maps)
 
     assert output.marked() == [f"One⟦ two{EOS}⟧"]
     assert output.skipped == {"no trained token": 1}
-    assert output.stats["unused_region_names"] == ["tilte"]
+    assert output.stats["unused_region_names"] == ["image"]
+
+
+@pytest.mark.parametrize("slip", ["secrets", "Secret", "secert"])
+def test_a_mistyped_region_name_does_not_let_its_text_through(bench, slip):
+    record = [{"content": [{"text": "One"}, {"secret": " two"}]}]
+
+    with pytest.raises(Invalid, match=f"mask for '{slip}', but the region is named 'secret'"):
+        bench.run([record], semantic_drop_mask={slip: True}, **REGIONS)
 
 
 def test_special_tokens_are_never_doubled(bench):

@@ -185,7 +185,7 @@ def test_faults_fail_the_version_by_name(service, silo, bench, raw, prepared, mo
     request = {"dataset": "raw", "config": bench.document(), "tokenizer": "0" * 64}
 
     assert "a.jsonl, line 601" in prepared().error
-    assert "No samples came of 1 record" in prepared(chat).error
+    assert "b.jsonl, line 1: it has no 'text' field" in prepared(chat).error
     assert "unsafe" in prepared(chat, chat_template="{{ ''.__class__.__mro__ }}", **CHAT).error
     started = silo.api.call("POST", "/preparations", DatasetInfo, request)
     service.drain()

@@ -161,6 +161,10 @@ class Config(Struct, kw_only=True):
         return bool(module) and not module.endswith("data_preprocessing.hooks")
 
     @property
+    def masked_regions(self) -> set[str]:
+        return {*self.semantic_loss_weight, *self.semantic_drop_mask, *self.semantic_attention_mask}
+
+    @property
     def packed(self) -> bool:
         """Whether documents form one stream."""
         apart = self.use_vsl or self.is_multimodal or self.pack_sequences is False

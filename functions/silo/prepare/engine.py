@@ -16,7 +16,7 @@ from silo.model.errors import Invalid
 from silo.prepare import records, shuffle
 from silo.prepare.config import Config
 from silo.prepare.examples import Encoder
-from silo.prepare.hooks import Hook, HookFunction
+from silo.prepare.hooks import Hook, HookFunction, has_field
 from silo.prepare.layout import Draft, Layout
 from silo.prepare.packing import Packer
 from silo.prepare.regions import Resolver
@@ -80,7 +80,7 @@ class Engine:
         own_hook: HookFunction | None = None,
     ) -> None:
         self.config, self.source = config, source
-        self._hook = Hook(config.read_hook, config.read_hook_kwargs, own_hook)
+        self.hook = Hook(config.read_hook, config.read_hook_kwargs, own_hook)
         self.tokenizer = Tokenizer(tokenizer, config)
         self.encoder = Encoder(config, self.tokenizer)
         self.format: Format = import_module(f"silo.prepare.{config.output_format}_output")
@@ -147,12 +147,15 @@ class Engine:
         """Drafts, about `read_chunk_size` at a time, and whether they are the last."""
         draw = Random(f"split:{self.config.split_seed}:{unit.index}").random
         limits = [*accumulate(output.share for output in self.config.outputs)][:-1]
-        chunk, used = [], 0
+        chunk, used, unseen = [], 0, set(self.hook.fields)
         for piece in unit.pieces:
-            for place, record, size in records.read(self.source, piece, self._hook.fields):
+            for place, record, size in records.read(self.source, piece, self.hook.fields):
                 lane = lanes[bisect(limits, draw()) if limits else 0]
                 tally = lane.share.tally
                 tally.counts["processed_files"] += 1
+                if unseen:
+                    tally.field_names |= {name for name in unseen if has_field(record, name)}
+                    unseen -= tally.field_names
                 try:
                     chunk.append((lane, place, self._draft(record, tally)))
                 except (Skip, BadRecord) as fault:
@@ -165,7 +168,7 @@ class Engine:
     def _draft(self, record: object, tally: Tally) -> Draft:
         if isinstance(record, Unreadable):
             raise record
-        turns = self._resolver.turns(self._hook(record), tally)
+        turns = self._resolver.turns(self.hook(record), tally)
         if self.config.is_multimodal:
             self._check_images([r.image for turn in turns for r in turn.regions if r.image])
         return self._layout.draft(turns)
@@ -182,7 +185,7 @@ class Engine:
         if isinstance(fault, Skip):
             tally.skip(fault.reason, place, fault.detail)
         elif config.skip_bad_records or (unreadable and config.UNSAFE_skip_jsonl_decoding_errors):
-            tally.skip("unreadable" if unreadable else "bad record", place, str(fault))
+            tally.skip(fault.reason, place, str(fault))
         else:
             raise Invalid(
                 f"{records.locate(self.source, place)}: {fault}.\n"

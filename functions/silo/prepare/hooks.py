@@ -1,6 +1,7 @@
 """Read hooks turn a record into a semantic data array. These are the built-in ones."""
 
 import inspect
+import math
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
@@ -12,7 +13,7 @@ from silo.model.text import examples
 from silo.prepare.config import split_hook
 from silo.prepare.parsing import HARMLESS, check_names
 from silo.prepare.regions import MESSAGE_FIELDS, role_of
-from silo.prepare.tally import BadRecord, Skip
+from silo.prepare.tally import BadRecord, Incomplete, Skip
 
 Record = dict[str, Any]
 Entries = list[dict[str, Any]]
@@ -105,6 +106,8 @@ def finetuning_llava_hook(
             if phase == 1:
                 entry["semantic_drop_mask"] = ["text" in region for region in entry["content"]]
         entries.append(entry)
+    if record.get(image_key) and not any("image" in entry["content"][0] for entry in entries):
+        raise Skip("an image, but no turn that holds the image_token")
     return entries
 
 
@@ -161,6 +164,21 @@ class Hook:
             raise BadRecord(f"the hook {self._name} raised {error!r}") from error
 
 
+def has_field(value: object, name: str) -> bool:
+    """At any depth, since a key may name a field of each turn. Tables hold lists as JSON text."""
+    pending = [value]
+    while pending:
+        if isinstance(value := pending.pop(), dict):
+            if name in value:
+                return True
+            pending += value.values()
+        elif isinstance(value, list):
+            pending += value
+        elif isinstance(value, str) and value.lstrip()[:1] in "[{" and f'"{name}"' in value:
+            return True
+    return False
+
+
 def _built_in(name: str, given: dict[str, Any]) -> tuple[HookFunction, dict[str, Any]]:
     short = split_hook(name)[1]
     if short in ("dpo_read_hook", "nlg_read_hook"):
@@ -198,8 +216,12 @@ def _role(turn: object, key: str | None, index: int) -> str:
 def _field(record: Record, key: str) -> Any:
     value = record.get(key)
     if value is None:
-        present = [name for name in record if record[name] is not None]
-        raise Skip(f"no {key!r} field", f"it has {examples(present) or 'none'}")
+        if key in record:
+            raise Incomplete(f"its {key!r} is null")
+        raise Incomplete(
+            f"it has no {key!r} field (it has {examples([*record]) or 'none'}). "
+            "Check read_hook_kwargs"
+        )
     return value
 
 
@@ -229,4 +251,4 @@ def _image(record: Record, key: str) -> dict[str, str]:
 
 
 def _is_number(value: object) -> bool:
-    return type(value) in (int, float)
+    return type(value) is int or (type(value) is float and not math.isnan(value))

@@ -236,6 +236,10 @@ def _header(head: list[str], fields: Sequence[str]) -> tuple[int, str, list[str]
         if twice := [field for field in fields if names.count(field) > 1]:
             raise BadFile(f"it has two columns named {twice[0]!r}. Rename one")
         if any(name in fields for name in names) or (names and not fields):
+            # Under a row as wide as itself, this is a record that happens to hold the name.
+            rows = (next(csv.reader([above], delimiter=delimiter), []) for above in head[:index])
+            if any(sum(map(bool, row)) >= max(len(names), 2) for row in rows):
+                break
             return index + 1, delimiter, names
     raise BadFile(
         f"no header row names {examples(fields)}; its first line is {head[0].strip()[:80]!r}. "

@@ -1,6 +1,8 @@
 """Checks a semantic data array, and settles the text and masks of each of its regions."""
 
 from collections.abc import Sequence
+from difflib import SequenceMatcher
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -45,12 +47,19 @@ def role_of(name: str) -> str:
     return _ROLES.get(name) or _ROLES.get(name.strip().lower(), name)
 
 
+def resembles(first: str, second: str) -> bool:
+    """Whether one name could be a slip for the other."""
+    return SequenceMatcher(None, first.lower(), second.lower()).ratio() >= 0.75
+
+
 class Resolver:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._pretraining = config.pretraining
         self._clean = cleaner(config)
         self._maps = {mask: values for mask in _MASKS.values() if (values := getattr(config, mask))}
+        masked = config.masked_regions
+        self._notable = lru_cache(1024)(lambda name: any(resembles(m, name) for m in masked))
 
     def turns(self, entries: object, tally: Tally) -> list[Turn]:
         if isinstance(entries, list) and entries:
@@ -88,7 +97,7 @@ class Resolver:
 
     def _masks(self, name: str, lists: dict[str, Any], index: int, tally: Tally) -> dict[str, Any]:
         masks = {mask: values[name] for mask, values in self._maps.items() if name in values}
-        if masks:
+        if self._notable(name):
             tally.region_names.add(name)
         return masks | {mask: values[index] for mask, values in lists.items()}
 
@@ -159,7 +168,7 @@ def _named_text(region: object) -> tuple[str, str]:
         items = [item for item in named if item[1] is not None] or named[:1]
     if len(items) != 1:
         raise BadRecord(f"a region has exactly one name, unlike {list(region)!r:.80}")
-    name, value = items[0]
+    name, value = str(items[0][0]), items[0][1]
     if isinstance(value, str):
         return name, value
     if value is not None and type(value) not in (int, float):

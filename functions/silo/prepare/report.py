@@ -12,6 +12,7 @@ from silo.model.text import examples, plural
 from silo.prepare.config import Config
 from silo.prepare.engine import Engine, Result
 from silo.prepare.records import locate
+from silo.prepare.regions import resembles
 from silo.prepare.tally import Remark, Tally
 from silo.prepare.units import Plan
 
@@ -23,7 +24,7 @@ Statistics = dict[str, Any]
 
 
 def check(engine: Engine, result: Result) -> None:
-    """Refuses a run that made nothing, or lost more than it may."""
+    """Refuses a run that made nothing, lost more than it may, or names what is not there."""
     total = _total(result)
     read, lost = total.counts["processed_files"], _lost(total)
     reasons = "".join(f"\n  {line}" for line in _lines(_remarks(engine, total.skipped)))
@@ -34,6 +35,18 @@ def check(engine: Engine, result: Result) -> None:
             f"{lost:,} of {read:,} records ({lost / read:.1%}) were skipped:{reasons}\n"
             f"If that is expected, set max_skipped_fraction: {-(-100 * lost // read) / 100}."
         )
+    if absent := [name for name in engine.hook.fields if name not in total.field_names]:
+        raise Invalid(
+            f"No record has the field {examples(absent)}. "
+            "Correct it in read_hook_kwargs, where each key that ends in _key names a field."
+        )
+    masked = engine.config.masked_regions
+    for name in sorted(masked - total.region_names):
+        if meant := [found for found in total.region_names - masked if resembles(name, found)]:
+            raise Invalid(
+                f"The config has a mask for {name!r}, but the region is named {min(meant)!r}. "
+                "Correct or remove that mask."
+            )
 
 
 def documents(
@@ -58,7 +71,6 @@ def documents(
             "warnings": _remarks(engine, tally.warnings),
         }
         if not folder:
-            maps = config.semantic_loss_weight | config.semantic_drop_mask
             statistics |= {
                 "folders": {f: s.tally.counts["n_examples"] for f, s in result.items() if f},
                 "input_files": plan.files,
@@ -66,9 +78,7 @@ def documents(
                     "count": plan.passed_over,
                     "examples": plan.passed_over_examples,
                 },
-                "unused_region_names": sorted(
-                    {*maps, *config.semantic_attention_mask} - tally.region_names
-                ),
+                "unused_region_names": sorted(config.masked_regions - tally.region_names),
             }
         text = msgspec.json.format(msgspec.json.encode(params | {"origin": origin}))
         written[posixpath.join(folder, NAME)] = text + b"\n"

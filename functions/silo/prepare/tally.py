@@ -17,9 +17,19 @@ class Skip(Exception):
 class BadRecord(Exception):
     """A record that is wrong. It fails the run unless skipping was asked for."""
 
+    reason = "bad record"
+
 
 class Unreadable(BadRecord):
     """A record that cannot even be decoded."""
+
+    reason = "unreadable"
+
+
+class Incomplete(Unreadable):
+    """A field that the hook needs is absent or null."""
+
+    reason = "a missing field"
 
 
 class Place(Struct, frozen=True, array_like=True, gc=False):
@@ -42,8 +52,10 @@ class Tally(Struct):
     counts: dict[str, int] = field(default_factory=Counter)
     skipped: dict[str, Remark] = {}
     warnings: dict[str, Remark] = {}
+    field_names: set[str] = set()
+    """Those of `read_hook_kwargs` that some record had."""
     region_names: set[str] = set()
-    """Those of the config's mask maps that some record had."""
+    """Those that some record had, and that are or resemble one in the config's mask maps."""
 
     def skip(self, reason: str, place: Place, detail: str = "") -> None:
         _merge(self.skipped, reason, Remark(1, [(place, detail)]))
@@ -57,6 +69,7 @@ class Tally(Struct):
         for mine, theirs in ((self.skipped, other.skipped), (self.warnings, other.warnings)):
             for reason, remark in theirs.items():
                 _merge(mine, reason, remark)
+        self.field_names |= other.field_names
         self.region_names |= other.region_names
 
 
