@@ -18,17 +18,17 @@ from infra.storage import Storage
 
 RECEIVES = 5
 ONE_VCPU = 1769
+WORKER_SECONDS = 900
 
 
 class WorkQueue(Construct):
-    def __init__(self, scope: Construct, name: str, seconds: int) -> None:
-        """`seconds` is how long its worker may take."""
+    def __init__(self, scope: Construct, name: str) -> None:
         super().__init__(scope, f"{name.title()}Queue")
-        self.name, self.seconds = name, seconds
+        self.name = name
         self.dead_letters = self._queue("DeadLetters")
         self.queue = self._queue(
             "Queue",
-            visibility=Duration.seconds(6 * seconds),
+            visibility=Duration.seconds(6 * WORKER_SECONDS),
             dead_letters=sqs.DeadLetterQueue(queue=self.dead_letters, max_receive_count=RECEIVES),
         )
 
@@ -147,14 +147,12 @@ class Function(Construct):
                 source.queue, batch_size=1, max_concurrency=workers, report_batch_item_failures=True
             )
         )
-        return self.setting(f"queue_{source.name}", source.queue.queue_url)
-
-    def continues_itself(self) -> Self:
-        """Lambda would cut the chain after 16 hops. The code has its own limit."""
+        # A worker queues its own next step, and Lambda would cut that chain after 16 hops.
+        # The code has limits of its own.
         resource = self.function.node.default_child
         assert isinstance(resource, lambda_.CfnFunction)
         resource.recursive_loop = "Allow"
-        return self
+        return self.sends_to(source)
 
     def _objects(self, setting: str, bucket: s3.Bucket, actions: str, keys: list[str]) -> Self:
         if "GetObject" in actions:

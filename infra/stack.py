@@ -8,7 +8,7 @@ from aws_cdk import aws_logs as logs
 from aws_cdk.aws_lambda import Code
 from constructs import Construct
 
-from infra.function import ONE_VCPU, Function, Shared, WorkQueue
+from infra.function import ONE_VCPU, WORKER_SECONDS, Function, Shared, WorkQueue
 from infra.gateway import Gateway
 from infra.monitoring import HEALTH_PERIOD, Monitoring
 from infra.settings import DISPATCH_WORKERS, Settings
@@ -43,33 +43,32 @@ class SiloStack(Stack):
         def worker(
             queue: WorkQueue, count: int, megabytes: int = ONE_VCPU, *extras: str
         ) -> Function:
-            made = function(queue.name, queue.seconds, megabytes, *extras)
+            made = function(queue.name, WORKER_SECONDS, megabytes, *extras)
             return made.changes_state().consumes(queue, count)
 
-        plan, copy = WorkQueue(self, "plan", 900), WorkQueue(self, "copy", 900)
-        dispatch, prepare = WorkQueue(self, "dispatch", 300), WorkQueue(self, "prepare", 900)
-        queues = (plan, copy, dispatch, prepare)
+        queues = [WorkQueue(self, name) for name in ("plan", "copy", "dispatch", "prepare")]
+        plan, copy, dispatch, prepare = queues
 
         quota = str(settings.quota_gb * 10**9)
         api = function("api", 29).changes_state().sends_to(*queues).setting("quota_bytes", quota)
         api.keys("Encrypt").silo("GetObject", "packs", "manifests")
         api.work("PutObject", "work", "uploads").work("GetObject", "work/*/zips")
 
-        planner = worker(plan, settings.plan_workers).continues_itself().sends_to(plan, copy)
+        planner = worker(plan, settings.plan_workers).sends_to(copy)
         planner.keys("Decrypt").work("GetObject PutObject", "work").setting("quota_bytes", quota)
         planner.silo("GetObject", "manifests").silo("PutObject", "manifests", "versions")
 
-        copier = worker(copy, settings.copy_workers).continues_itself().sends_to(plan, copy)
+        copier = worker(copy, settings.copy_workers).sends_to(plan)
         copier.keys("Decrypt").work("AbortMultipartUpload", "work/*/zips")
         Sources(self, storage.inbox, plan, api, planner, copier)
 
         preparer = worker(prepare, settings.prepare_workers, NEW_ACCOUNT_MEGABYTES, "prepare")
-        preparer.continues_itself().sends_to(plan, prepare)
+        preparer.sends_to(plan)
         for packer in (copier, preparer):
             packer.work("GetObject PutObject", "work").work("GetObject", "uploads")
             packer.silo("GetObject", "packs", "manifests").silo("PutObject", "packs")
 
-        worker(dispatch, DISPATCH_WORKERS).silo("GetObject", "manifests").sends_to(dispatch)
+        worker(dispatch, DISPATCH_WORKERS).silo("GetObject", "manifests")
         ended = [f"Version {end}" for end in ("Stored", "Unchanged", "Failed", "Cancelled")]
         dispatch.takes(
             events.Rule(
