@@ -17,6 +17,7 @@ import sys
 import time
 from bisect import bisect_right
 from collections import defaultdict
+from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
@@ -86,10 +87,12 @@ def run(service, queue, costs):
             costs[json.loads(record["body"])["type"]].append(json.loads(printed.splitlines()[-1]))
 
 
-def record_parts(service):
-    for record in service.take("copy"):
-        message = msgspec.json.decode(record["body"], type=Copy)
-        version, work = versions.work_for(service.cloud, message)
+def record_parts(service, id):
+    version, folder = versions.in_progress(service.cloud, id), service.cloud.work(id)
+    page = lru_cache(1)(lambda name: msgspec.json.decode(folder.get(name), type=list[msgspec.Raw]))
+    messages = [msgspec.json.decode(record["body"], type=Copy) for record in service.take("copy")]
+    for message in sorted(messages, key=lambda message: message.part):
+        work = page(message.page)[message.index]
         pack, chunks = digest(bytes(work)), []
         for n, piece in enumerate(msgspec.json.decode(work, type=list[Piece])):
             path, size, stamp = msgspec.structs.astuple(piece.entry)
@@ -107,7 +110,7 @@ def measure(service, count):
             bucket.edition, costs = edition, defaultdict(list)
             started = silo.imports.from_bucket("data", name=name, endpoint=url)
             run(service, "plan", costs)
-            record_parts(service)
+            record_parts(service, started.version_id)
             run(service, "plan", costs)
             stored = silo.datasets.get(started.ref)
             assert (stored.state, stored.files) == ("stored", count), stored.error

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import random
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from functools import partial
 
 import pytest
@@ -30,16 +30,23 @@ SHAPES = {
         f"day=2026-{m:02}-{d:02}/{n}" for m in range(12) for d in range(30) for n in range(280)
     ],
 }
+START_AFTER = [
+    bisect_right,
+    bisect_left,
+    lambda keys, name: 0,
+    lambda keys, name: bisect_right(keys, name) + 3,
+    lambda keys, name: len(keys) if "/" in name else bisect_right(keys, name),
+]
 
 
 class Keys:
-    def __init__(self, keys, can_start_after=True):
-        self.keys, self.can_start_after = keys, can_start_after
+    def __init__(self, keys, start_after=bisect_right):
+        self.keys, self.start_after = keys, start_after
         self.pages = self.probes = self.listings = 0
 
     async def ask(self, after, token, count):
         self.pages, self.probes = self.pages + (count > 1), self.probes + (count == 1)
-        start = int(token or (bisect_right(self.keys, after) if self.can_start_after else 0))
+        start = int(token or (self.start_after(self.keys, after) if after else 0))
         more = start + count < len(self.keys)
         entries = [Entry(key, 0, "") for key in self.keys[start : start + count]]
         return lanes.Page(entries, str(start + count) if more else None)
@@ -58,12 +65,12 @@ class Keys:
 @given(
     st.sets(st.text("ab/0é\U0001f600", min_size=1, max_size=6), min_size=30, max_size=300),
     st.lists(st.text("ab/0é", max_size=3), max_size=4),
-    st.booleans(),
+    st.sampled_from(START_AFTER),
 )
-def test_every_key_comes_once(keys, landmarks, can_start_after):
+def test_every_key_comes_once(keys, landmarks, start_after):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(lanes, "PAGE_KEYS", 2)
-        assert Keys(sorted(keys), can_start_after).listed(landmarks) == sorted(keys)
+        assert Keys(sorted(keys), start_after).listed(landmarks) == sorted(keys)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -95,7 +102,7 @@ def test_lanes_that_do_not_meet_fail():
     bucket = Keys(SHAPES["numbered"][:])
 
     def delete_a_boundary(cursor):
-        _, boundary, _ = json.loads(cursor)[0]
+        boundary = json.loads(cursor)[0]["stop"]
         bucket.keys = [key for key in bucket.keys if key != boundary]
 
     with pytest.raises(Invalid, match="left the listing"):

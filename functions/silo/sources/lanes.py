@@ -1,18 +1,22 @@
 """Lists a wide bucket in several ranges at once.
 
-A listing can start after any key, but says nothing of where the keys are. So a lane guesses at
-names beyond its last key, and asks for the one key after each guess. It is cut at those keys.
-A lane ends on meeting the very key that the next one starts after, so none can fall between them.
+A listing can start after any name, but says nothing of where the keys are. So a lane guesses at
+names beyond its last key, asks for the one key after each guess, and is cut at those keys.
+
+Stores get `start-after` wrong: MinIO lists nothing after `a/0` if there is a folder `a b`. So it is
+never trusted. A lane ends only on meeting the very key that the next one began with, and no key
+can fall between them.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import pairwise, takewhile
+from itertools import takewhile
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from silo.model.errors import Invalid
 from silo.sources.base import Listing
@@ -34,23 +38,26 @@ class Page:
 
 
 Ask = Callable[[str, str | None, int], Awaitable[Page]]
-"""Takes the key to start after, a continuation token and a count."""
+"""Takes the name to start after, a continuation token and a count."""
+Cuts = Mapping[str, str]
+"""Keys, each with the guess that found it."""
 
 
-class Lane(msgspec.Struct, array_like=True, frozen=True):
-    after: str = ""
-    last: str | None = None
-    """The key that it ends with, or None for the bucket's end."""
+class Lane(msgspec.Struct, frozen=True, omit_defaults=True):
+    guess: str = ""
+    first: str | None = None
+    """The key that it begins with, until that has been listed."""
+    stop: str | None = None
+    """The key that the next lane begins with."""
     token: str | None = None
 
-    def cut(self, keys: Iterable[str]) -> list["Lane"]:
-        ends = [*sorted(keys), self.last]
-        return [Lane(self.after, ends[0], self.token)] + [
-            Lane(after or "", last) for after, last in pairwise(ends)
-        ]
+    def cut(self, cuts: Cuts) -> list["Lane"]:
+        lanes = [self, *(Lane(cuts[key], key) for key in sorted(cuts))]
+        stops = [*sorted(cuts), self.stop]
+        return [replace(lane, stop=stop) for lane, stop in zip(lanes, stops, strict=True)]
 
     def reaches(self, key: str) -> bool:
-        return self.last is None or key < self.last
+        return self.stop is None or key < self.stop
 
 
 @dataclass
@@ -66,9 +73,7 @@ async def next_listing(
     if cursor:
         lanes = msgspec.json.decode(cursor, type=list[Lane])
     else:
-        lanes = Lane().cut(
-            await _keys_after(ask, _thinned(landmarks, LANES - 1 if parallel else 0))
-        )
+        lanes = Lane().cut(await _probe(ask, _thinned(landmarks, LANES - 1 if parallel else 0)))
     steps = await together(
         _advance(ask, lane, may_cut=parallel and len(lanes) < LANES // 2) for lane in lanes[:LANES]
     )
@@ -87,64 +92,75 @@ async def _advance(ask: Ask, lane: Lane, may_cut: bool) -> _Progress:
             if may_cut and number == PAGES_PER_RUN // 2:
                 # Scouting goes on beside the lane's own pages, so it costs no time.
                 scout = asyncio.ensure_future(_scout(ask, lane, [e.key for e in progress.run]))
-            page = await ask(lane.after, lane.token, PAGE_KEYS)
+            page = await ask(lane.guess, lane.token, PAGE_KEYS)
             progress.archived |= page.archived
-            if _take(lane, page, progress.run):
+            if (rest := _take(lane, page, progress.run)) is None:
                 return progress
-            lane = Lane(lane.after, lane.last, page.token)
-        found = await scout if scout else set()
-        progress.left = lane.cut(key for key in found if key > progress.run[-1].key)
+            lane = rest
+        cuts = await scout if scout else {}
+        progress.left = lane.cut({key: cuts[key] for key in cuts if key > progress.run[-1].key})
         return progress
     finally:
         if scout:
             await abandon([scout])
 
 
-def _take(lane: Lane, page: Page, run: list[Entry]) -> bool:
-    """Adds the lane's share of the page to `run`. Returns whether the lane has ended."""
-    # Some stores give the key that they were told to start after.
-    entries = [entry for entry in page.entries if not lane.after or entry.key != lane.after]
-    keys = [entry.key for entry in entries]
-    if lane.last in keys:
-        run += entries[: keys.index(lane.last) + 1]
-        return True
-    if lane.last is not None and (page.token is None or not all(map(lane.reaches, keys))):
-        raise Invalid(
-            f"The source changed during the import: {lane.last!r} left the listing. "
-            "Import it again."
-        )
+def _take(lane: Lane, page: Page, run: list[Entry]) -> Lane | None:
+    """Adds the lane's share of the page to `run`. Returns what is left of the lane."""
     if page.token is not None and page.token == lane.token:
         raise Invalid("The store gives one page of its listing again and again. Tell its operator.")
-    run += entries
-    return page.token is None
+    if page.token and not page.entries:
+        return replace(lane, token=page.token)
+    keys = [entry.key for entry in page.entries]
+    start = 0 if lane.first is None else _place(lane.first, keys)
+    if lane.stop is not None and (page.token is None or not all(map(lane.reaches, keys))):
+        run += page.entries[start : _place(lane.stop, keys)]
+        return None
+    run += page.entries[start:]
+    return None if page.token is None else Lane(stop=lane.stop, token=page.token)
 
 
-async def _scout(ask: Ask, lane: Lane, seen: list[str]) -> set[str]:
+def _place(boundary: str, keys: list[str]) -> int:
+    if boundary not in keys:
+        raise Invalid(
+            f"The source changed during the import: {boundary!r} left the listing. Import it again."
+        )
+    return keys.index(boundary)
+
+
+async def _scout(ask: Ask, lane: Lane, seen: list[str]) -> Cuts:
     """Keys in the rest of the lane, mostly further apart than those `seen` reach."""
     if not seen or seen != sorted(seen):
-        return set()
+        return {}
+
+    async def probe(guesses: Iterable[str]) -> dict[str, str]:
+        found = await _probe(ask, _thinned(list(filter(lane.reaches, guesses)), MAX_GUESSES))
+        return {key: guess for key, guess in found.items() if lane.reaches(key)}
+
     latest = seen[-1]
     depths = range(min(_in_common(seen[0], latest) + 1, len(latest)))[-MAX_GUESSES:]
     # Few characters sort after this one, so each guess skips the keys that start as it does.
-    ladder = [latest[: depth + 1] + "\ufffd" for depth in depths]
-    found = await _keys_after(ask, filter(lane.reaches, ladder))
-    if not (found := set(filter(lane.reaches, found))):
-        return found
+    cuts = await probe(latest[: depth + 1] + "\ufffd" for depth in depths)
+    if not cuts:
+        return {}
     # Most keys are likely where the furthest one parts from `latest`, so try each letter there.
-    stem = latest[: _in_common(latest, max(found))]
+    stem = latest[: _in_common(latest, max(cuts))]
     letters = sorted(set("".join(seen[::16])))
-    fan = [stem + letter for letter in letters if latest < stem + letter]
-    found |= await _keys_after(ask, _thinned(list(filter(lane.reaches, fan)), MAX_GUESSES))
-    return set(_thinned(sorted(filter(lane.reaches, found)), LANES))
+    cuts |= await probe(stem + letter for letter in letters if latest < stem + letter)
+    return {key: cuts[key] for key in _thinned(sorted(cuts), LANES)}
 
 
-async def _keys_after(ask: Ask, guesses: Iterable[str]) -> set[str]:
-    async def first_after(guess: str) -> list[str]:
-        with suppress(Invalid):  # A store that cannot start after a key is listed in one lane.
-            return [e.key for e in (await ask(guess, None, 1)).entries[:1] if e.key > guess]
-        return []
+async def _probe(ask: Ask, guesses: Iterable[str]) -> Cuts:
+    cuts = {}
 
-    return {key for keys in await together(map(first_after, guesses)) for key in keys}
+    async def try_guess(guess: str) -> None:
+        with suppress(Invalid):  # A store that cannot start after a name is listed in one lane.
+            entries = (await ask(guess, None, 1)).entries
+            if entries and entries[0].key > guess:
+                cuts[entries[0].key] = guess
+
+    await together(map(try_guess, guesses))
+    return cuts
 
 
 def _in_common(one: str, other: str) -> int:
