@@ -170,3 +170,34 @@ def test_a_mistyped_image_token_does_not_lose_the_images(bench):
 
     with pytest.raises(Invalid, match="no turn that holds the image_token"):
         bench.run([{"image": "cat.jpg", "turns": turns}], **keys)
+
+
+def test_chats_as_apis_log_them(bench):
+    parts = [{"type": "text", "text": "One"}, {"type": "text", "text": " two"}]
+    messages = [
+        {"role": "developer", "content": "Rules"},
+        {"role": "user", "content": parts},
+        {"role": "assistant", "content": "Wrong", "weight": 0},
+        {"role": "user", "content": "Again"},
+        {"role": "assistant", "content": None, "tool_calls": [CALL], "weight": 0},
+        {"role": "tool", "content": "rain"},
+        {"role": "assistant", "content": "Right", "weight": 1},
+    ]
+    template = each("{{ m.content or m.tool_calls[0].function.name }}{{ eos_token }}")
+
+    output = bench.run([{"messages": messages}], chat_template=template, **CHAT)
+
+    turns = ["Rules", "One two", "Wrong", "Again", "sky", "rain", "⟦Right", "⟧"]
+    assert output.marked() == [EOS.join(turns)]
+    with pytest.raises(Invalid, match="more than text parts"):
+        bench.run([conversation([{"type": "image_url"}], "A cat")], **CHAT)
+
+
+def test_roles_are_found_without_a_key_and_unknown_ones_are_warned_of(bench):
+    turns = [{"from": role, "content": role} for role in ("system", "human", "gtp", "human", "gpt")]
+    keys = CHAT | {"read_hook_kwargs": {"multi_turn_key": "turns"}}
+
+    output = bench.run([{"turns": turns}], chat_template=each("{{ m.content }}\n"), **keys)
+
+    assert output.marked() == ["system\nhuman\ngtp\nhuman\n⟦gpt⟧\n"]
+    assert "a turn has a role that is unknown, so it goes untrained" in output.stats["warnings"]

@@ -104,6 +104,8 @@ def test_a_straddling_token_belongs_to_the_earlier_region(bench, name, first, se
     ("masks", "message"),
     [
         ({"semantic_loss_weight": [1]}, "one value for each of 2 regions"),
+        ({"content": [{"text": "a", "include_tags": "false"}]}, "must be true or false"),
+        ({"content": ["private"]}, "a region is .*, not str"),
         ({"semantic_drop_mask": True}, "needs a list"),
         ({"semantic_loss_mask": [1, 0.5]}, "holds 0.5"),
         ({"semantic_attention_mask": [1, "no"]}, "holds 'no'"),

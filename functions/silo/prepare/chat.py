@@ -9,7 +9,7 @@ import re
 from bisect import bisect
 from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, NoReturn
 
 from jinja2 import Template, TemplateError
@@ -121,7 +121,7 @@ class ChatTemplate:
         return re.compile("|".join(map(re.escape, sorted(filter(None, endings), reverse=True))))
 
 
-@cache
+@lru_cache(8)
 def compiled(source: str) -> Template:
     """In the sandbox, and with the settings and helpers that templates on the Hub expect."""
     sandbox = ImmutableSandboxedEnvironment(

@@ -188,7 +188,7 @@ class Engine:
             tally.skip(fault.reason, place, str(fault))
         else:
             raise Invalid(
-                f"{records.locate(self.source, place)}: {fault}.\n"
+                f"{records.locate(self.source, place)}: {str(fault).rstrip('.')}.\n"
                 "Fix that, or set skip_bad_records: true to leave such records out."
             ) from fault
 

@@ -12,7 +12,7 @@ from silo.model.errors import Invalid
 from silo.model.text import examples
 from silo.prepare.config import split_hook
 from silo.prepare.parsing import HARMLESS, check_names
-from silo.prepare.regions import MESSAGE_FIELDS, role_of
+from silo.prepare.regions import INSTRUCTIONS, MESSAGE_FIELDS, role_of
 from silo.prepare.tally import BadRecord, Incomplete, Skip
 
 Record = dict[str, Any]
@@ -58,12 +58,14 @@ def chat_read_hook(
         else:
             role = _role(turn, multi_turn_role_key, index - has_system_prompt)
         calls_only = turn.get("tool_calls") and turn.get(multi_turn_content_key) is None
-        text = "" if calls_only else _text(turn, multi_turn_content_key)
-        entry = _entry(role, text if role == "system" else text.strip())
+        text = "" if calls_only else _content(turn, multi_turn_content_key)
+        entry = _entry(role, text if role in INSTRUCTIONS else text.strip())
         if len(turn) > 2 or calls_only:
             entry |= {name: turn[name] for name in MESSAGE_FIELDS if turn.get(name)}
+            if role == "assistant" and turn.get("weight") is not None:
+                entry["semantic_loss_weight"] = [turn["weight"]]
         entries.append(entry)
-    roles = [entry["type"] for entry in entries if entry["type"] != "system"]
+    roles = [entry["type"] for entry in entries if entry["type"] not in INSTRUCTIONS]
     if len(roles) % 2 and "tool" not in roles:
         raise Skip("a turn without a reply")
     if any(first == second != "tool" for first, second in pairwise(roles)):
@@ -208,9 +210,17 @@ def _role(turn: object, key: str | None, index: int) -> str:
     """Without a role key, turns that name no role alternate."""
     if not isinstance(turn, dict):
         raise BadRecord(f"a turn is {type(turn).__name__}, not an object with fields")
-    if key is None and "role" not in turn:
-        return ("user", "assistant")[index % 2]
-    return role_of(_text(turn, key or "role"))
+    key = key or next((usual for usual in ("role", "from") if usual in turn), None)
+    return role_of(_text(turn, key)) if key else ("user", "assistant")[index % 2]
+
+
+def _content(turn: Record, key: str) -> str:
+    """APIs also log a turn as a list of typed parts."""
+    if not isinstance(parts := turn.get(key), list):
+        return _text(turn, key)
+    if not all(isinstance(part, dict) and part.get("type") == "text" for part in parts):
+        raise BadRecord(f"its {key!r} is a list that holds more than text parts")
+    return "".join([_text(part, "text") for part in parts])
 
 
 def _field(record: Record, key: str) -> Any:

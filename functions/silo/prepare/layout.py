@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 from msgspec import UNSET, Struct
 
 from silo.prepare.config import Config
-from silo.prepare.regions import ANSWERS, QUESTIONS, Region, Turn
+from silo.prepare.regions import ANSWERS, QUESTIONS, ROLES, Region, Turn
 from silo.prepare.tally import BadRecord, Skip
 from silo.prepare.tokenizer import Tokenizer
+from silo.prepare.tokens import UNTRAINED
 
 if TYPE_CHECKING:
     from silo.prepare.chat import ChatTemplate
@@ -82,6 +83,8 @@ class Layout:
                 index += 1
             if turn.regions:
                 last = draft.spans[-1]
+                if turn.role not in ROLES and last.flags & UNTRAINED:
+                    draft.warnings.append("a turn has a role that is unknown, so it goes untrained")
                 limit = places[index][0] if index < len(places) else len(text)
                 if found := self._template.terminator.search(text, last.end, limit):
                     draft.spans.append(Span(last.end, found.end(), last.flags, Kind.TERMINATOR))

@@ -16,9 +16,10 @@ from silo.prepare.tokens import HIDDEN, IMAGE, UNTRAINED
 MESSAGE_FIELDS = ("tool_calls", "tool_call_id", "name")
 ANSWERS = ("completion", "assistant")
 QUESTIONS = ("prompt", "user")
+INSTRUCTIONS = ("system", "developer")
 
-_ROLES = {
-    **{role: role for role in ("system", "tool", *QUESTIONS, *ANSWERS)},
+ROLES = {
+    **{role: role for role in ("tool", *INSTRUCTIONS, *QUESTIONS, *ANSWERS)},
     "human": "user",
     **dict.fromkeys(["gpt", "chatgpt", "bot", "model"], "assistant"),
     **dict.fromkeys(["function", "observation", "ipython"], "tool"),
@@ -44,7 +45,7 @@ class Turn(Struct, gc=False):
 
 
 def role_of(name: str) -> str:
-    return _ROLES.get(name) or _ROLES.get(name.strip().lower(), name)
+    return ROLES.get(name) or ROLES.get(name.strip().lower(), name)
 
 
 def resembles(first: str, second: str) -> bool:
@@ -89,7 +90,7 @@ class Resolver:
             elif not self._pretraining and not entry.get("tool_calls"):
                 raise Skip("an empty region")
         if entry.get("tool_calls") and not self._pretraining:
-            flags = _flags(self._masks("tool_calls", {}, 0, tally), trained)
+            flags = _flags(self._masks("tool_calls", lists if content else {}, -1, tally), trained)
             # Calls share the masks of the text that they follow.
             flags = turn.regions[-1].flags if turn.regions else flags
             turn.regions.append(Region("", flags & ~IMAGE, calls=True))
@@ -102,6 +103,8 @@ class Resolver:
         return masks | {mask: values[index] for mask, values in lists.items()}
 
     def _region(self, name: str, text: str, flags: int, tagged: object) -> Region:
+        if tagged and tagged != 1:
+            raise BadRecord(f"include_tags is {tagged!r:.80}, but must be true or false")
         if name != "image":
             return Region(f"<{name}>{text}</{name}>" if tagged else text, flags)
         if not self._config.is_multimodal:
@@ -160,7 +163,7 @@ def _mask_lists(entry: dict[str, Any]) -> dict[str, Sequence[Any]]:
 
 def _named_text(region: object) -> tuple[str, str]:
     if not isinstance(region, dict):
-        raise BadRecord(f"a region is {{name: text}}, not {region!r:.80}")
+        raise BadRecord(f"a region is {{name: text}}, not {type(region).__name__}")
     items = [*region.items()]
     if len(items) > 1:
         # Parquet gives every region the names of all the others, with nulls.
