@@ -47,6 +47,10 @@ class Agent:
     cluster: Cluster
 
 
+class RevokedToken(str):
+    """What claims to be a cluster's revoked token. The use case that takes one checks it."""
+
+
 def identify(cloud: Cloud, secret: str) -> Caller | Agent:
     owner = owner_of(secret)
     if owner.startswith("cl-"):

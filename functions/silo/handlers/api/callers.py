@@ -9,7 +9,7 @@ from aws_lambda_powertools.event_handler import Depends
 from silo.handlers.api.app import app
 from silo.handlers.runtime import cloud
 from silo.model.errors import Forbidden, Invalid
-from silo.service.access import Actor, Agent, Caller, act_in, identify
+from silo.service.access import Actor, Agent, Caller, RevokedToken, act_in, identify
 from silo.service.paging import MAX_PAGE, USUAL_PAGE, Paging
 
 T = TypeVar("T")
@@ -63,6 +63,10 @@ def _reader() -> Actor | Agent:
     return caller if isinstance(caller, Agent) else act_in(caller, asked_org())
 
 
+def _revoked() -> RevokedToken:
+    return RevokedToken(bearer())
+
+
 def _paging() -> Paging:
     query = app.current_event.query_string_parameters
     limit = query.get("limit", str(USUAL_PAGE))
@@ -74,5 +78,6 @@ def _paging() -> Paging:
 AnyUser = Annotated[Caller, Depends(_user)]
 OrgMember = Annotated[Actor, Depends(_member)]
 ClusterAgent = Annotated[Agent, Depends(_agent)]
+FormerAgent = Annotated[RevokedToken, Depends(_revoked)]
 MemberOrAgent = Annotated[Actor | Agent, Depends(_reader)]
 Paged = Annotated[Paging, Depends(_paging)]

@@ -15,7 +15,7 @@ from aws_lambda_powertools.event_handler.api_gateway import Route
 from silo.handlers.api import idempotency, problems, routes
 from silo.handlers.api.app import app
 from silo.handlers.api.callers import Paged
-from silo.service.access import Actor, Agent, Caller
+from silo.service.access import Actor, Caller
 from silo.service.paging import MAX_PAGE, USUAL_PAGE
 
 Json = dict[str, Any]
@@ -25,7 +25,6 @@ _SCHEMES = {
     "token": "A user's token, from `silo token create`.",
     "clusterToken": "A cluster's token, from `silo cluster register`.",
 }
-_CALLERS = {Caller: "any user", Actor: "a member", Agent: "a cluster"}
 _PARAMETERS: dict[str, Json] = {
     "org": {
         "in": "query",
@@ -108,10 +107,12 @@ def _complete(operation: Json, route: Route) -> None:
     operation.update(
         operationId=route.func.__name__,
         tags=[route.func.__module__.rpartition(".")[2]],
-        security=[{"clusterToken" if kind is Agent else "token": []} for kind in callers],
+        security=[
+            {"token" if issubclass(kind, Caller) else "clusterToken": []} for kind in callers
+        ],
         parameters=operation.get("parameters", []) + shared,
     )
-    operation["x-caller"] = " or ".join(_CALLERS[kind] for kind in callers) or "anyone"
+    operation["x-caller"] = " or ".join(routes.CALLERS[kind] for kind in callers) or "anyone"
     operation["responses"] |= {
         str(status): {"$ref": f"#/components/responses/Problem{status}"} for status in _PROBLEMS
     }

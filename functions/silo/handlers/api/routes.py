@@ -7,10 +7,16 @@ from typing import Any, get_args, get_type_hints
 from aws_lambda_powertools.event_handler import ApiGatewayResolver, Depends
 from aws_lambda_powertools.event_handler.api_gateway import Route
 
-from silo.service.access import Actor, Agent, Caller
+from silo.service.access import Actor, Agent, Caller, RevokedToken
 
-READ_LIKE = ("/links", "/heartbeat")
-"""POSTs whose paths end so may be repeated freely."""
+CALLERS = {
+    Caller: "any user",
+    Actor: "a member",
+    Agent: "a cluster",
+    RevokedToken: "a revoked cluster",
+}
+READ_LIKE = ("/links", "/tokenizers")
+"""POSTs whose paths end so only hand out links, and may be repeated freely."""
 
 
 def all_routes(app: ApiGatewayResolver) -> list[Route]:
@@ -29,9 +35,9 @@ def parameters(route: Route) -> list[Any]:
 
 
 def callers(route: Route) -> tuple[type, ...]:
-    """Which of Caller, Actor and Agent may call it. None of them means anyone."""
+    """Which of CALLERS may call it. None of them means anyone."""
     kind = next(iter(get_args(next(iter(parameters(route)), None))), None)
-    return tuple(k for k in get_args(kind) or (kind,) if k in (Caller, Actor, Agent))
+    return tuple(k for k in get_args(kind) or (kind,) if k in CALLERS)
 
 
 def authenticate(route: Route) -> None:

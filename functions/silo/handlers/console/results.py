@@ -1,0 +1,31 @@
+"""Runs, the data that each used, and their zips."""
+
+from silo.handlers.console.app import OrgMember, app, paging, query
+from silo.handlers.console.views import Reply, page, redirect, url
+from silo.service import results, zips
+
+
+@app.get("/results", summary="The results")
+def show_results(actor: OrgMember) -> Reply:
+    filters = {name: query(name).strip() for name in ("user", "experiment", "dataset")}
+    found = results.list_results(actor, paging(), **filters)
+    return page("results", results=found, filters=filters)
+
+
+@app.get("/results/<run>", summary="A result")
+def show_result(actor: OrgMember, run: str) -> Reply:
+    return page("result", result=results.show(actor, run))
+
+
+@app.get("/results/<run>/zip", summary="Download a result")
+def download_result(actor: OrgMember, run: str) -> Reply:
+    if link := zips.link(actor, run, query("only")):
+        return redirect(link)
+    waiting = page("zipping", result=results.show(actor, run))
+    waiting.headers["Refresh"] = "1"
+    return waiting
+
+
+@app.post("/results/<run>/delete", summary="Delete a result")
+def delete_result(actor: OrgMember, run: str) -> Reply:
+    return redirect(url("/results"), f"Deleted the result of {results.delete(actor, run).run}.")
