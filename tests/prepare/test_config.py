@@ -10,6 +10,9 @@ from silo.prepare import parsing
 from tests.prepare.kit import GPT2, T5, compiled, folder_of, run, texts
 
 HOOKS = "cerebras.modelzoo.data_preparation.data_preprocessing.hooks"
+LLAMA_3 = HOOKS.replace(
+    "hooks", "custom_tokenizer_example.CustomLlama3Tokenizer:CustomLlama3Tokenizer"
+)
 
 
 def test_the_spelling_of_release_2_3_runs(bench):
@@ -56,6 +59,8 @@ dataset:
         ({"read_hook": f"{HOOKS}:text_hook"}, "nearest is 'text_read_hook'"),
         ({"read_hook": f"{HOOKS}:dpo_read_hook"}, "does not implement dpo_read_hook"),
         ({"read_hook": "absent:read"}, "Cannot load the read_hook absent:read"),
+        ({"read_hook": "mine.data_preprocessing.hooks:text_read_hook"}, "Cannot load"),
+        ({"custom_tokenizer": LLAMA_3}, "pretrained_model_name_or_path"),
         ({"read_hook_kwargs": {}}, "needs text_key"),
         ({"tokenizer_params": {"padding_side": "left"}}, "padding_side"),
         ({"huggingface_tokenizer": "input"}, "has no tokenizer.json"),
@@ -108,3 +113,13 @@ def test_model_zoos_own_tokenizers(bench):
         keys = {"tokenizer": None, "custom_tokenizer": name, "tokenizer_params": params}
         output = bench.run(texts(text), **keys)
         assert output.stream() == [*compiled(GPT2).encode(text.strip()).ids, 50256]
+
+
+def test_model_zoos_llama_3_class_stands_for_the_tokenizer_that_it_wraps(bench):
+    params = {"pretrained_model_name_or_path": folder_of(GPT2), "eos_token_id": 13, "token": "hf_x"}
+
+    output = bench.run(
+        texts("a"), tokenizer=None, custom_tokenizer=LLAMA_3, tokenizer_params=params
+    )
+
+    assert output.stream() == [*compiled(GPT2).encode("a.").ids]

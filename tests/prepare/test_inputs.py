@@ -48,6 +48,7 @@ def archive(**members):
 FILES = {
     "plain.jsonl": LINES,
     "windows.JSONL": BOM + LINES.replace(b"\n", b"\r\n\r\n").rstrip(),
+    "python.jsonl": jsonl(record | {"score": float("nan")} for record in RECORDS),
     "a.jsonl.gz": gzip.compress(LINES),
     "a.json.gz": gzip.compress(LINES),
     "a.jsonl.bz2": bz2.compress(LINES),
@@ -100,6 +101,7 @@ def test_every_record_is_read_once(bench, name):
         ("a.jsonl", LINES + b'{"text": ["a"]}', r"line 601: its 'text' is list"),
         ("a.jsonl", LINES + b'{"body": "a"}', r"line 601: it has no 'text' field \(it has 'body'"),
         ("a.jsonl", LINES + b'{"text": null}', r"line 601: its 'text' is null"),
+        ("a.jsonl", b'{"text": "\\ud83d"}', r"line 1: its text holds half of a surrogate"),
         ("a.jsonl", b"\n7\n", r"line 2: it is int"),
         ("a.jsonl", b"[" * 100_000, r"line 1: it is not a line of JSON"),
         ("a.jsonl", LINES.decode().encode("utf-16"), r"UTF-16"),
@@ -214,3 +216,9 @@ def test_load_dataset_gets_every_extra_key(bench, streaming):
 
     assert output.documents() == ["one", "two"]
     assert "hf_secret" not in json.dumps(output.params)
+
+
+def test_commas_are_text_in_a_tsv_of_one_column(bench):
+    bench.add("a.tsv", b"text\nYes, please\n")
+
+    assert bench.run().documents() == ["Yes, please"]

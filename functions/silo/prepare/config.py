@@ -11,6 +11,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 MAX_LENGTH = 1 << 24
 MAX_OUTPUTS = 256
+_MODEL_ZOO_HOOKS = "modelzoo.data_preparation.data_preprocessing.hooks"
 _INCIDENTAL = {"output_dir", "processes", "resume_from_checkpoint"}
 _SECRETS = {"token", "use_auth_token", "storage_options"}
 
@@ -158,7 +159,7 @@ class Config(Struct, kw_only=True):
     @property
     def own_hook(self) -> bool:
         module = split_hook(self.read_hook)[0]
-        return bool(module) and not module.endswith("data_preprocessing.hooks")
+        return bool(module) and not module.endswith(_MODEL_ZOO_HOOKS)
 
     @property
     def masked_regions(self) -> set[str]:

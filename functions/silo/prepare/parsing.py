@@ -30,6 +30,7 @@ _ALIASES = {
     "semantic_loss_mask": "semantic_loss_weight",
     "truncation_mode": "prompt_truncation_mode",
 }
+_LLAMA_3 = "custom_tokenizer_example.CustomLlama3Tokenizer:CustomLlama3Tokenizer"
 _NULL_MEANS_NONE = {"sep_token", "ftfy_normalizer"}
 _ONE_MACHINE = "Remove it to use this machine, or spread the work with `silo dataset prepare`."
 _REFUSED: dict[str, tuple[list[object], str]] = {
@@ -65,6 +66,8 @@ def load(path: Path, note: Note) -> Config:
 
 def parse(document: object, note: Note = lambda _: None) -> Config:
     keys = _flattened(document)
+    if str(keys.get("custom_tokenizer")).endswith(_LLAMA_3):
+        _unwrap_tokenizer(keys)
     for name, (allowed, advice) in _REFUSED.items():
         if name in keys and keys[name] not in allowed:
             raise Invalid(f"Silo does not implement {name}: {keys[name]}. {advice}")
@@ -149,6 +152,18 @@ def _flattened(document: object) -> dict[str, Any]:
             if keys.setdefault(name, value) != value:
                 raise Invalid(f"{name} is given twice, with different values. Keep one.")
     return keys
+
+
+def _unwrap_tokenizer(keys: dict[str, Any]) -> None:
+    """Model Zoo's class for Llama 3 wraps a Hub tokenizer to mend offsets, which Silo never uses."""
+    params, name = keys.get("tokenizer_params"), "pretrained_model_name_or_path"
+    if not isinstance(params, dict) or name not in params or "huggingface_tokenizer" in keys:
+        raise Invalid(f"Name this custom_tokenizer's model once, as {name} in tokenizer_params.")
+    moves = {name: "huggingface_tokenizer", "eos_token_id": "eos_id", "pad_token_id": "pad_id"}
+    for old in moves.keys() & params:
+        keys.setdefault(moves[old], params[old])
+    keys["tokenizer_params"] = {key: value for key, value in params.items() if key not in moves}
+    del keys["custom_tokenizer"]
 
 
 def _respell_nested(keys: dict[str, Any]) -> None:

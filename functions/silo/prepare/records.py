@@ -108,14 +108,23 @@ def _split(block: bytes) -> list[bytes]:
 def _json_lines(lines: Lines, path: str, start: int) -> Iterator[Record]:
     for number, line in lines:
         try:
-            value = _json.decode(line)
+            value = _json_value(line)
         except UnicodeDecodeError:
             value = Unreadable(_NOT_UTF8)
         except (ValueError, RecursionError) as error:
             if not line.strip():
                 continue
-            value = Unreadable(f"it is not a line of JSON ({error})")
+            cause = str(error).replace("line 1 ", "")
+            value = Unreadable(f"it is not a line of JSON ({cause})")
         yield Place(path, number, "line", start), value, len(line)
+
+
+def _json_value(line: bytes) -> object:
+    try:
+        return _json.decode(line)
+    except msgspec.DecodeError:
+        # Python writes NaN and Infinity, and only its own, slower parser reads them.
+        return json.loads(line.decode())
 
 
 def _text(lines: Lines, path: str, start: int) -> Iterator[Record]:
@@ -203,7 +212,9 @@ def _table(lines: Lines, path: str, fields: Sequence[str]) -> Iterator[Record]:
     head = list(islice(texts, TITLE_ROWS))
     if not "".join(head).strip():
         return
-    skipped, delimiter, names = _header(head, fields)
+    skipped, delimiter, names = _header(
+        head, fields, "\t,;|" if ".tsv" in path.lower() else ",\t;|"
+    )
     spaced = f"{delimiter} " in head[skipped - 1]
     rows = csv.reader(
         chain(head[skipped:], texts), delimiter=delimiter, skipinitialspace=spaced, strict=True
@@ -223,11 +234,11 @@ def _table(lines: Lines, path: str, fields: Sequence[str]) -> Iterator[Record]:
         raise BadFile(f"the row at line {number} is broken ({error}). Check its quotes") from error
 
 
-def _header(head: list[str], fields: Sequence[str]) -> tuple[int, str, list[str]]:
+def _header(head: list[str], fields: Sequence[str], marks: str) -> tuple[int, str, list[str]]:
     """How many lines end with the header, the delimiter, and the columns' names."""
     spelled = {field.casefold(): field for field in fields}
     for index, line in enumerate(head):
-        splits = {mark: next(csv.reader([line], delimiter=mark), []) for mark in ",\t;|"}
+        splits = {mark: next(csv.reader([line], delimiter=mark), []) for mark in marks}
         delimiter = max(splits, key=lambda mark: len(splits[mark]))
         cells = [cell.strip(' \t"') for cell in splits[delimiter]]
         names = [c if c in fields else spelled.get(c.casefold(), c) for c in cells]
