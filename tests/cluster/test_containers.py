@@ -8,7 +8,7 @@ import pytest
 import time_machine
 import yaml
 
-from silo.client.containers import Containers, ContainerSession
+from silo.client.containers import ContainerSession
 from silo.cluster import runtimes
 from silo.cluster.holds import holders
 from silo.model.errors import Conflict, Invalid
@@ -17,7 +17,7 @@ from tests.support.programs import need
 
 @pytest.fixture
 def containers(silo):
-    return Containers(silo.api)
+    return silo.containers
 
 
 @pytest.fixture

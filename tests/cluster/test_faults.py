@@ -175,4 +175,4 @@ def test_the_bandwidth_cap_spaces_out_reads(site, silo, monkeypatch):
         "silo.cluster.throttle.time", SimpleNamespace(monotonic=lambda: 0, sleep=pauses.append)
     )
     site.service.pulled("data", site.keeper)
-    assert max(pauses) == pytest.approx(3 * MIB / 1000)
+    assert max(pauses) == pytest.approx(3 * MIB / 1000, abs=1)

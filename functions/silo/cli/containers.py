@@ -13,7 +13,6 @@ from silo.cli.output import say, show, show_table
 from silo.cli.progress import progress
 
 if TYPE_CHECKING:
-    from silo.client.containers import Containers
     from silo.model.containers import ContainerInfo
 
 
@@ -34,7 +33,7 @@ def create(
     json: Json = False,
 ) -> None:
     """Create a container on a cluster."""
-    _show(_containers(org).create(name, cluster_of(cluster, root), image, dataset), json)
+    _show(connect(org).containers.create(name, cluster_of(cluster, root), image, dataset), json)
 
 
 @group("container").command()
@@ -46,9 +45,9 @@ def mount(
 ) -> None:
     """Choose a stopped container's dataset, from those available on its cluster."""
     if dataset:
-        _show(_containers(org).mount(name, dataset), json)
+        _show(connect(org).containers.mount(name, dataset), json)
     else:
-        show_caches(_containers(org).choices(name), json)
+        show_caches(connect(org).containers.choices(name), json)
 
 
 @group("container").command()
@@ -60,14 +59,14 @@ def start(
     org: Org = None,
 ) -> None:
     """Run a shell or a command in a container, on this machine."""
-    from silo.client.containers import Containers, ContainerSession
+    from silo.client.containers import ContainerSession
     from silo.cluster import root as roots
     from silo.cluster.container import started
     from silo.cluster.supply import Supply
 
-    api, here = connect(org).api, roots.Root.at(root)
-    session = ContainerSession(api, name, os.urandom(8).hex())
-    with started(here, session, Containers(api).get(name)) as running, ExitStack() as holds:
+    silo, here = connect(org), roots.Root.at(root)
+    session = ContainerSession(silo.api, name, os.urandom(8).hex())
+    with started(here, session, silo.containers.get(name)) as running, ExitStack() as holds:
         container = running.container
         with progress() as update:
             ref = f"{container.dataset}@{container.version}"
@@ -80,20 +79,20 @@ def start(
 @group("container").command()
 def stop(name: str, org: Org = None, json: Json = False) -> None:
     """Stop a container, from any machine."""
-    _show(_containers(org).stop(name), json)
+    _show(connect(org).containers.stop(name), json)
 
 
 @group("container").command()
 def delete(name: str, org: Org = None, json: Json = False) -> None:
     """Delete a stopped container's record."""
-    _show(_containers(org).delete(name), json)
+    _show(connect(org).containers.delete(name), json)
 
 
 @group("container").command("list")
 def list_containers(org: Org = None, json: Json = False) -> None:
     """List the containers."""
     show_table(
-        _containers(org).list(),
+        connect(org).containers.list(),
         {
             "NAME": lambda c: c.name,
             "CLUSTER": lambda c: c.cluster,
@@ -105,12 +104,6 @@ def list_containers(org: Org = None, json: Json = False) -> None:
         json=json,
         empty="There are no containers yet. Run `silo container create NAME`.",
     )
-
-
-def _containers(org: str | None) -> "Containers":
-    from silo.client.containers import Containers
-
-    return Containers(connect(org).api)
 
 
 def _show(container: "ContainerInfo", json: bool) -> None:

@@ -32,9 +32,9 @@ def children_of(parent: int) -> list[int]:
     return [pid for pid in pids if _status(pid)[1] == str(parent)]
 
 
-def same_program(one: int, other: int) -> bool:
+def is_shell(pid: int) -> bool:
     with suppress(OSError):
-        return os.readlink(f"/proc/{one}/exe") == os.readlink(f"/proc/{other}/exe")
+        return Path(f"/proc/{pid}/exe").readlink().name in ("bash", "dash", "sh", "zsh")
     return False
 
 

@@ -2,13 +2,15 @@
 
 import os
 import signal
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Self
 
-from silo.cluster.process import children_of, same_program
+from silo.cluster.process import children_of, is_running, is_shell
 
 FORWARDED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+SAVING_SECONDS = 120
 
 UNBLOCK = (
     "-ISc",
@@ -39,6 +41,7 @@ def blocked() -> Iterator[None]:
 class Forwarder:
     def __init__(self, to_steps: bool) -> None:
         self.received: list[int] = []
+        self._ending: list[int] = []
         self._to_steps, self.pid = to_steps, 0
 
     def __enter__(self) -> Self:
@@ -49,6 +52,10 @@ class Forwarder:
 
     def __exit__(self, *error: object) -> None:
         self.pid = 0
+        # A script dies at once, while the program that it started may still be saving.
+        deadline = time.monotonic() + SAVING_SECONDS
+        while any(map(is_running, self._ending)) and time.monotonic() < deadline:
+            time.sleep(0.05)
         for number, handler in self._previous.items():
             signal.signal(number, handler)
 
@@ -59,7 +66,9 @@ class Forwarder:
 
     def send(self, number: int) -> None:
         if pid := self.pid:
-            for target in [pid, *(_steps(pid) if self._to_steps else ())]:
+            steps = list(_steps(pid)) if self._to_steps else []
+            self._ending += steps if number not in (signal.SIGUSR1, signal.SIGUSR2) else ()
+            for target in [pid, *steps]:
                 with suppress(ProcessLookupError, PermissionError):
                     os.kill(target, number)
 
@@ -73,9 +82,10 @@ _NOHUP = (signal.SIGHUP, signal.SIG_IGN)
 
 
 def _steps(shell: int) -> Iterator[int]:
-    """The programs that a shell and its subshells have started, but not their own workers."""
+    """What a shell and the shells within it have started, but not those programs' own workers."""
     for child in children_of(shell):
-        yield from _steps(child) if same_program(child, shell) else [child]
+        yield child
+        yield from _steps(child) if is_shell(child) else ()
 
 
 def _in_foreground() -> bool:

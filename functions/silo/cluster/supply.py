@@ -113,9 +113,7 @@ class Supply:
             os.umask(own)  # The keeper's is for caches. A job's files get the user's.
 
     def _stored(self, silo: "Silo", text: str) -> str:
-        from silo.client.results import Results
-
-        dataset = Results(silo.api).or_dataset(text)
+        dataset = silo.results.or_dataset(text)
         if dataset.state != "stored":
             dataset = silo.datasets.wait(
                 dataset, lambda d: self.progress(d.label, d.state, d.bytes_done, d.bytes)

@@ -8,6 +8,10 @@ from dataclasses import dataclass
 
 from silo.store.reader import Packs, Span, Stream
 
+BURST_SECONDS = 0.05
+SLICE_BYTES = 128 << 10
+"""Small enough that no connection sits idle until its server closes it."""
+
 
 class Throttle:
     def __init__(self) -> None:
@@ -18,7 +22,9 @@ class Throttle:
     def wait_for(self, count: int) -> None:
         if rate := self.rate:
             with self._lock:
-                self._free_at = turn = max(self._free_at, time.monotonic()) + count / rate
+                self._free_at = turn = (
+                    max(self._free_at, time.monotonic() - BURST_SECONDS) + count / rate
+                )
             time.sleep(max(0.0, turn - time.monotonic()))
 
 
@@ -46,5 +52,11 @@ class _Throttled:
     throttle: Throttle
 
     def read(self, count: int, /) -> bytes:
-        self.throttle.wait_for(count)
-        return self.stream.read(count)
+        if not self.throttle.rate:
+            return self.stream.read(count)
+        pieces = []
+        for start in range(0, count, SLICE_BYTES):
+            length = min(SLICE_BYTES, count - start)
+            self.throttle.wait_for(length)
+            pieces.append(self.stream.read(length))
+        return b"".join(pieces)
