@@ -13,7 +13,7 @@ from silo.cluster.root import read_json
 from silo.cluster.runs import RunFolder
 from silo.cluster.supply import Progress
 from silo.model.base import DAY
-from silo.model.errors import Conflict, NotFound
+from silo.model.errors import Conflict, Damaged, Invalid, NotFound
 from silo.store.chunks import Chunk
 from silo.store.folder import LocalFolder
 from silo.store.manifest import Manifest
@@ -43,7 +43,7 @@ def prune(
         _check_over(folder, named)
         if files_of(folder).fingerprint != files.fingerprint:
             raise Conflict("It changed while it was being checked.")
-    except Conflict as reason:
+    except (Conflict, Invalid, Damaged, OSError) as reason:
         return Pruned(name, 0, str(reason))
     if not dry_run:
         # Half a folder must never be taken for a run, and pushed as its next version.
@@ -71,17 +71,22 @@ def _check_stored(folder: RunFolder, files: LocalFolder, progress: Progress) -> 
         result = silo.results.get(receipt.ref)
     except NotFound:
         raise Conflict("The silo's copy was deleted, so this may be the only one.") from None
-    manifest = Manifest(result.manifest or "", RemoteVersion(silo.api, result.version_id).get)
-    pairs = zip_longest(_chunks(files, manifest), manifest.chunks())
-    if not all(here and there and here.identity == there.identity for here, there in pairs):
-        fault = "It differs from the silo's copy."
-    elif not silo.datasets.verify(result.ref, lambda *n: progress(name, "verifying", *n)).intact:
+    if not silo.datasets.verify(result.ref, lambda *n: progress(name, "verifying", *n)).intact:
         fault = "The silo's copy is damaged."
+    elif not _same(
+        files, Manifest(result.manifest or "", RemoteVersion(silo.api, result.version_id).get)
+    ):
+        fault = "It differs from the silo's copy."
     else:
         return
     if not receipt.exclude:
         receipt_file(folder).unlink()  # That makes it pending again.
     raise Conflict(f"{fault} {'It was pushed with --exclude.' if receipt.exclude else PUSH}")
+
+
+def _same(files: LocalFolder, manifest: Manifest) -> bool:
+    pairs = zip_longest(_chunks(files, manifest), manifest.chunks())
+    return all(here and there and here.identity == there.identity for here, there in pairs)
 
 
 def _chunks(files: LocalFolder, manifest: Manifest) -> Iterator[Chunk]:

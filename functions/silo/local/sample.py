@@ -8,6 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
 from pathlib import Path
 
+from botocore.config import Config
+
+from silo.client.staging import put_signed
 from silo.local.process import aws_session
 
 BUCKET = "reviews"
@@ -18,13 +21,15 @@ _WORDS = [*_PLAIN * 4, *_LEANINGS["good"], *_LEANINGS["bad"]]
 
 
 def make_bucket(endpoint: str) -> None:
-    s3 = aws_session().client("s3", endpoint_url=endpoint)
+    s3 = aws_session().client("s3", endpoint_url=endpoint, config=Config(signature_version="s3v4"))
     s3.create_bucket(Bucket=BUCKET)
 
     def write(number: int) -> None:
         label = "good" if number % 2 else "bad"
         text = " ".join(random.Random(number).choices(_WORDS + _LEANINGS[label], k=200))
-        s3.put_object(Bucket=BUCKET, Key=f"{label}/{number:04}.txt", Body=text.encode())
+        # A signed URL costs far less of the processor than `put_object` does.
+        place = {"Bucket": BUCKET, "Key": f"{label}/{number:04}.txt"}
+        put_signed(lambda: s3.generate_presigned_url("put_object", place), text.encode())
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(write, range(FILES)))

@@ -1,0 +1,118 @@
+import os
+import socket
+import subprocess
+import zipfile
+
+import pytest
+
+from silo.cluster.runs import run_folder
+from tests.support.trees import write_tree
+
+WRITE = "echo $NODE_RANK > $RESULT_DIR/model/w$NODE_RANK"
+
+
+@pytest.fixture
+def shell(site):
+    shell = site.owner
+    shell.env.pop("SILO_NO_PUSH", None)
+    with site.service.working():
+        yield shell
+
+
+def test_a_failed_run_is_stored_and_a_later_run_reads_it(site, shell, silo, tmp_path):
+    data = silo.datasets.wait(silo.uploads.from_folder(write_tree(tmp_path / "d", {"a": b"1"})))
+    command = "cp $DATA_DIR/a $RESULT_DIR/model; ln -s $DATA_DIR/a $LOG_DIR; exit 3"
+    first = site.launch_file(f'dataset_id = "d"\ncommand = "{command}"')
+    ended = shell.json("run", first, "--no-mount", code=3)
+    result = silo.results.get(ended["id"])
+    assert (result.state, result.exit_code, result.command) == ("stored", 3, command)
+    assert "left out" in result.notes[0]
+    assert f"default/d@1 ({data.id})" in shell.run("results", "show", ended["id"]).stdout
+
+    inputs = f'input_artifact_id_list = ["{result.run}"]'
+    second = site.launch_file(f'{inputs}\ncommand = "cat $DATA_DIR/{result.run}/model/a"')
+    assert shell.run("run", second, "--no-mount").stdout == "1"
+    assert len(list(silo.results.list(dataset=result.id))) == 1
+
+    name = shell.run("results", "get", result.run, "--only", "model", cwd=tmp_path).stdout.strip()
+    assert name == f"job-{result.run}-result.zip"
+    assert zipfile.ZipFile(tmp_path / name).namelist() == ["model/a", "SHA256SUMS"]
+    assert "--overwrite" in shell.run("results", "get", result.run, cwd=tmp_path, code=1).stderr
+
+
+def test_the_last_node_to_end_stores_the_run(site, shell, silo):
+    launch = site.launch_file(f'command = "{WRITE}; exit $NODE_RANK"')
+    job = {"SILO_RUN_ID": "r", "NNODES": 2}
+    assert shell.json("run", launch, env=job | {"NODE_RANK": 1}, code=1)["result"] is None
+    assert list(silo.results.list()) == []
+    result = shell.json("run", launch, env=job)["result"]
+    assert (result["version"], result["exit_code"], result["missing_nodes"]) == (1, 1, [])
+    assert [file.path for file in silo.datasets.ls(result["id"], "model")] == [
+        "model/w0",
+        "model/w1",
+    ]
+
+
+def test_a_killed_node_is_recorded_as_missing(site, shell):
+    launch = site.launch_file('command = "echo up; test $NODE_RANK = 0 || read line"')
+    job, pipes = (
+        {"SILO_RUN_ID": "r", "NNODES": 2},
+        {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE},
+    )
+    with shell.start("run", launch, env=job | {"NODE_RANK": 1}, **pipes) as node:
+        node.stdout.readline()
+        shell.run("run", launch, env=job)
+        assert "still running" in shell.run("results", "push").stderr
+        node.kill()
+    [result] = shell.json("results", "push")
+    assert (result["missing_nodes"], result["exit_code"]) == ([1], None)
+    assert "requeued" in shell.json("results", "prune")[0]["kept"]
+    assert shell.json("results", "prune", "r")[0]["kept"] is None
+
+
+def test_outputs_wait_on_disk_until_they_are_pushed(site, shell, silo):
+    launch = site.launch_file(f'command = "{WRITE}"')
+    shell.run("stage", launch)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        cut_off = {"SILO_URL": f"http://127.0.0.1:{silent.getsockname()[1]}"}
+        runs = [shell.run("run", launch, env=cut_off), shell.run("run", launch, "--no-push")]
+    assert all("`silo results push` stores them" in done.stderr for done in runs)
+    assert list(silo.results.list()) == []
+    assert [result["state"] for result in shell.json("results", "push")] == ["stored"] * 2
+    assert shell.json("results", "push") == []
+
+
+def test_prune_removes_only_what_the_silo_holds(site, shell, silo):
+    launch = site.launch_file(f'command = "{WRITE}"')
+    names = ("changed", "damaged", "deleted", "sound")
+    results = {n: shell.json("run", launch, env={"SILO_RUN_ID": n})["result"] for n in names}
+    shell.run("run", launch, "--no-push", env={"SILO_RUN_ID": "unpushed"})
+    weights = run_folder(site.root, "changed").path / "model/w0"
+    before = weights.stat()
+    weights.write_text("9\n")
+    os.utime(weights, ns=(before.st_atime_ns, before.st_mtime_ns))
+    packs = site.service.cloud.packs(results["damaged"]["id"])
+    packs.delete(next(packs.names()))
+    shell.run("results", "delete", "deleted", "--yes")
+
+    def left():
+        return sorted(os.listdir(weights.parents[2]))
+
+    shell.run("results", "prune", "sound", "--dry-run")
+    assert "sound" in left()
+    shell.run("results", "prune")
+    assert left() == ["changed", "damaged", "deleted", "unpushed"]
+    assert [r["run"] for r in shell.json("results", "push")] == ["changed", "damaged", "unpushed"]
+    shell.run("results", "prune")
+    assert left() == ["deleted"]
+
+
+def test_any_folder_can_be_pushed(shell, tmp_path):
+    files = {"model/m.h5": b"m", "core": b"dump"}
+    folder = write_tree(tmp_path / "ann/batchworkdir/my run", files)
+    options = ("--experiment", "mnist", "--exclude", "core")
+    [result] = shell.json("results", "push", folder, *options)
+    assert (result["run"], result["user"], result["files"]) == ("my-run", "ann", 1)
+    assert shell.json("results", "push", folder, *options) == [result]
+    assert sorted(path.name for path in folder.iterdir()) == ["core", "model"]
+    assert "my-run" in shell.run("results", "list", "--experiment", "mnist").stdout
