@@ -176,9 +176,8 @@ class Hub:
         if reply.status in (401, 403, 404):
             kind = " A dataset is hf://datasets/OWNER/NAME." if spec.repo_type == "model" else ""
             access = "the token may not read it" if self._token else "it needs --hf-token"
-            return Invalid(
-                f"The Hub has no {spec.repo_type} {spec.repo}, or {access}.{kind}", field="url"
-            )
+            wanted = f"{spec.repo_type} {spec.repo} at {spec.revision!r}"
+            return Invalid(f"The Hub has no {wanted}, or {access}.{kind}", field="url")
         return Invalid(f"The Hub answered {reply.status} for {spec.location}. Try again later.")
 
 
