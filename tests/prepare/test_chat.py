@@ -201,3 +201,16 @@ def test_roles_are_found_without_a_key_and_unknown_ones_are_warned_of(bench):
 
     assert output.marked() == ["system\nhuman\ngtp\nhuman\n⟦gpt⟧\n"]
     assert "a turn has a role that is unknown, so it goes untrained" in output.stats["warnings"]
+
+
+def test_a_reply_is_trained_from_its_start_where_the_template_would_write_that_too(bench):
+    template = each(
+        "{{ m.role }}\n{% if loop.last and '</think>' not in m.content %}<think>\n</think>"
+        "{% endif %}{{ m.content }}{{ eos_token }}"
+    )
+    records = [conversation("Q", "<think>\nHm</think>A"), conversation("Q", "A")]
+
+    assert bench.run(records, chat_template=template, **CHAT).marked() == [
+        f"user\nQ{EOS}assistant\n⟦<think>\nHm</think>A{EOS}⟧",
+        f"user\nQ{EOS}assistant\n<think>\n</think>⟦A{EOS}⟧",
+    ]

@@ -86,10 +86,15 @@ class ChatTemplate:
                 start = _shared(text, marked)
                 end = len(text) - _shared(text[start:][::-1], marked[start:][::-1])
                 if start == end and (region.calls or marked == text):
-                    missing = "tool calls" if region.calls else f"the text of a {turn.role!r} turn"
+                    missing = "tool calls" if region.calls else f"the {turn.role}'s text"
                     raise BadRecord(
                         f"the chat template leaves out {missing}. Set a chat_template that does not"
                     )
+                # A template may write the same words beside a mark, as it does an empty <think>.
+                own = region.text.strip()
+                at = text.find(own, max(end - len(own), done), start + len(own))
+                if own and at >= 0:
+                    start, end = at, at + len(own)
                 places.append((max(start, done), done := max(end, done)))
         return places
 

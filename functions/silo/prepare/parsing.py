@@ -155,7 +155,7 @@ def _flattened(document: object) -> dict[str, Any]:
 
 
 def _unwrap_tokenizer(keys: dict[str, Any]) -> None:
-    """Model Zoo's class for Llama 3 wraps a Hub tokenizer to mend offsets, which Silo never uses."""
+    """Model Zoo's class for Llama 3 wraps a Hub tokenizer only to mend its offsets."""
     params, name = keys.get("tokenizer_params"), "pretrained_model_name_or_path"
     if not isinstance(params, dict) or name not in params or "huggingface_tokenizer" in keys:
         raise Invalid(f"Name this custom_tokenizer's model once, as {name} in tokenizer_params.")
