@@ -3,9 +3,11 @@
 import io
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import msgspec
 
+from silo.aws.bucket import Folder
 from silo.aws.cloud import Cloud
 from silo.model.datasets import Version
 from silo.model.errors import Damaged
@@ -16,6 +18,7 @@ from silo.store.chunks import CHUNK_BYTES, Chunk, digest, place
 from silo.store.manifest import read_shard
 from silo.store.parts import PART_BYTES, PART_FILES
 from silo.store.reader import plan_spans, unpack
+from silo.store.rules import check_names
 from silo.store.writer import PACK_BYTES, PACK_HEADER
 
 MAX_STAGED_BYTES = PACK_BYTES + CHUNK_BYTES
@@ -39,11 +42,13 @@ def check_upload(cloud: Cloud, message: CheckUpload) -> None:
 
 
 def _admit(cloud: Cloud, version: Version, part: StagedPart) -> tuple[list[Chunk], int]:
-    """Paths, order and holes are checked when the parts are sealed together."""
+    """Order and holes are checked when the parts are sealed together."""
     staging, packs = cloud.uploads(version.id), cloud.packs(version.dataset)
-    chunks = read_shard(part.hash, staging.get)
+    chunks = read_shard(part.hash, partial(_read, staging))
     if not 0 < len(chunks) <= MAX_CHUNKS or not all(map(_is_plain, chunks)):
         raise Damaged("a part's list of files is malformed.")
+    for chunk in chunks:
+        check_names(chunk)
     if sum(chunk.length for chunk in chunks) != part.bytes:
         raise Damaged("a part is not the size that was declared.")
     base = cloud.table.get(Version, id=version.base or "")
@@ -54,13 +59,19 @@ def _admit(cloud: Cloud, version: Version, part: StagedPart) -> tuple[list[Chunk
             staged[chunk.pack].append(chunk)
 
     def admit(name: str) -> None:
-        pack = staging.get(name)
+        pack = _read(staging, name)
         _check_pack(name, pack, staged[name])
         packs.put(name, pack)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(admit, staged))
     return chunks, sum(chunk.length for members in staged.values() for chunk in members)
+
+
+def _read(staging: Folder, name: str) -> bytes:
+    """Whatever is larger than a client may stage is cut short, and so fails its hash."""
+    with staging.open(name, 0, MAX_STAGED_BYTES) as stream:
+        return stream.read(MAX_STAGED_BYTES)
 
 
 def _is_plain(chunk: Chunk) -> bool:

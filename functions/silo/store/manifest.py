@@ -4,6 +4,7 @@ import io
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 import msgspec
@@ -19,12 +20,14 @@ from silo.store.rules import checked
 FORMAT = 1
 SHARD_CHUNKS = 8192
 MAX_SHARD_BYTES = 64 << 20
+MAX_SHARD_LINES = 8 * SHARD_CHUNKS
+"""A part's list is kept as a shard too, and a preparation's can be longer than a manifest's."""
 
 T = TypeVar("T")
 Get = Callable[[str], bytes]
 Put = Callable[[str, bytes], None]
 
-_lines = msgspec.json.Decoder(Chunk)
+_line = msgspec.json.Decoder(Chunk)
 
 
 class Shard(Struct, frozen=True):
@@ -63,9 +66,12 @@ def read_shard(name: str, get: Get) -> list[Chunk]:
         with zstandard.ZstdDecompressor().stream_reader(_verified(name, get)) as stream:
             while (block := stream.read(1 << 20)) and text.tell() <= MAX_SHARD_BYTES:
                 text.write(block)
-        if block:
+        text.seek(0)
+        # A short line takes ten times its size in memory, so lines are counted as well as bytes.
+        chunks = [] if block else list(map(_line.decode, islice(text, MAX_SHARD_LINES)))
+        if block or text.read(1):
             raise Damaged(f"Manifest shard {name} is larger than the format allows.")
-        return _lines.decode_lines(text.getbuffer())
+        return chunks
     except (zstandard.ZstdError, ValueError, RecursionError) as error:
         raise Damaged(f"Manifest shard {name} cannot be read: {error}.") from error
 
@@ -102,6 +108,8 @@ class Manifest:
         if (found := _decode(data, _Versioned).format) != FORMAT:
             raise SiloError(f"This manifest has format {found}. Upgrade Silo to read it.")
         self.index = _decode(data, Index)
+        if not self.index.shards:
+            raise Damaged("The manifest's index lists no shards.")
         self._starts = [(shard.path, shard.offset) for shard in self.index.shards]
 
     def chunks(self) -> Iterator[Chunk]:

@@ -6,6 +6,7 @@ from silo.model.errors import Invalid
 
 MAX_SEGMENT_BYTES = 255
 MAX_PATH_BYTES = 1024
+MAX_TARGET_BYTES = 4095
 
 _ODD_SEGMENT = re.compile(r"^/|//|(?:^|/)\.\.?(?:/|\Z)|[\0\ud800-\udfff]")
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
+from silo.model.datasets import MAX_BYTES
 from silo.model.errors import Damaged, Invalid
 from silo.store.chunks import CHUNK_BYTES, Chunk
-from silo.store.paths import fault, leads_outside
+from silo.store.paths import MAX_PATH_BYTES, MAX_TARGET_BYTES, fault, leads_outside
 
 
 def checked(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
@@ -32,16 +33,27 @@ def checked(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
     _check_end(last)
 
 
+def check_names(chunk: Chunk) -> None:
+    """Its path, and where it points if it is a link."""
+    if problem := fault(chunk.path):
+        raise Damaged(f"The manifest names {chunk.path[:MAX_PATH_BYTES]!r}, which {problem}.")
+    if (target := chunk.target) and (
+        len(target.encode()) > MAX_TARGET_BYTES
+        or "\0" in target
+        or leads_outside(chunk.path, target)
+    ):
+        raise Damaged(f"The link {chunk.path!r} leads outside the tree, or is too long.")
+
+
 def _check_start(last: Chunk, chunk: Chunk) -> None:
     _check_end(last)
-    if problem := fault(chunk.path):
-        raise Damaged(f"The manifest names {chunk.path!r}, which {problem}.")
+    check_names(chunk)
     if (
         chunk.path < last.path
         or chunk.offset
         or (chunk.kind == "dir") != (chunk.path[-1] == "/")
         or (chunk.kind == "link") != bool(chunk.target)
-        or (chunk.target and ("\0" in chunk.target or leads_outside(chunk.path, chunk.target)))
+        or chunk.size > MAX_BYTES
         or (chunk.size and chunk.kind in ("dir", "link"))
     ):
         raise Damaged(f"The manifest's entry for {chunk.path!r} is malformed or out of order.")
