@@ -12,6 +12,7 @@ from silo.model.datasets import ManifestLinks
 from silo.model.errors import Conflict, Damaged, Unavailable
 from silo.store.chunks import place
 from silo.store.flow import batched
+from silo.store.manifest import MAX_SHARD_BYTES
 from silo.store.reader import ATTEMPTS, Span, Stream
 
 SPANS_PER_CALL = 500
@@ -57,7 +58,7 @@ class RemoteVersion:
         if name not in self._manifest.urls:
             raise Conflict("The version was mended while it was being read. Try again.")
         with _download(self._manifest.urls[name], {}, 200) as reply:
-            return reply.read()
+            return reply.read(MAX_SHARD_BYTES)
 
     def _link_manifest(self) -> ManifestLinks:
         return self._api.call("GET", f"{self._path}/manifest", ManifestLinks)

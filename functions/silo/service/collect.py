@@ -12,6 +12,7 @@ Why nothing is lost:
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import msgspec
 
@@ -78,9 +79,9 @@ class _Collection:
             if gone or self._has_lapsed(version.deleted_at):
                 self._forget(version)
             elif version.manifest:
-                manifest = datasets.manifest_of(cloud, version)
-                manifests |= {manifest.name, *(shard.hash for shard in manifest.index.shards)}
-                packs |= self._packs_of(version, manifest)
+                for manifest in self._manifests_of(version):
+                    manifests |= {manifest.name, *(shard.hash for shard in manifest.index.shards)}
+                    packs |= self._packs_of(version, manifest)
                 labels.add(f"{version.number}.json")
             elif version.id == dataset.retryable:
                 packs |= self._packs_for_retry(version)
@@ -108,6 +109,14 @@ class _Collection:
             Delete(datasets.number_of(version)),
             Update(version, set=emptied | {"deleted_at": version.deleted_at or dataset.deleted_at}),
         )
+
+    def _manifests_of(self, version: Version) -> Iterator[Manifest]:
+        """A mending that was cancelled or outrun leaves the label naming an equal manifest."""
+        yield (own := datasets.manifest_of(self._cloud, version))
+        with suppress(Damaged):
+            label = (self._cloud.silo / version.dataset / "versions").get(f"{version.number}.json")
+            if (labelled := msgspec.json.decode(label)["manifest"]) != own.name:
+                yield Manifest(labelled, own.get)
 
     def _packs_of(self, version: Version, manifest: Manifest) -> set[str]:
         """The answer is saved, so that a long history is worked through over several sweeps."""

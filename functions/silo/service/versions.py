@@ -233,7 +233,9 @@ def end(
     freed = {**(dataset_changes or {}), "writer": None}
     if state != "stored":
         freed |= {"retryable": version.id, "due": collection_due(dataset)}
-    ended = {**changes, "state": state, "keys": None, "due": None}
+    # A new version stays due until its followers have asked for it.
+    is_new = state == "stored" and not changes.get("unchanged")
+    ended = {**changes, "state": state, "keys": None, "due": now() + STALL if is_new else None}
     return commit(
         cloud,
         announcement(title, dataset, version, by, error=str(changes.get("error", "")) or None),
