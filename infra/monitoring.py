@@ -40,14 +40,14 @@ class Monitoring(Construct):
             ),
             self._alarm("StalledWork", "Work has stood still.", self._ours("StalledWork"), 2),
             self._alarm("SilentClusters", "An agent is silent.", self._ours("SilentClusters")),
-            self._alarm("SweepFailing", "The sweep fails.", lambdas["sweep"].metric_errors(), 3),
+            self._alarm("SweepFailing", "The sweep fails.", self._ours("SweepFaults"), 3),
             self._alarm("HealthFailing", "The check fails.", lambdas["health"].metric_errors(), 3),
             self._alarm("ApiErrors", "The API answers 5xx.", api.metric_server_error(), 2),
         ]
         graphs: dict[str, Sequence[cloudwatch.IMetric]] = {
             "Versions": [self._ours("VersionsStored"), self._ours("VersionsFailed")],
             "Caches": [self._ours("CachesAvailable"), self._ours("CachesFailed")],
-            "Health": [self._ours("StalledWork"), self._ours("SilentClusters")],
+            "Health": [self._ours(n) for n in ("StalledWork", "SilentClusters", "SweepFaults")],
             "Requests": [
                 api.metric_count(statistic="Sum"),
                 api.metric_client_error(),
@@ -79,6 +79,7 @@ class Monitoring(Construct):
     def _alarm(
         self, name: str, meaning: str, metric: cloudwatch.IMetric, periods: int = 1
     ) -> cloudwatch.Alarm:
+        """Rings after `periods` bad spells of five minutes, which may have gaps between them."""
         alarm = cloudwatch.Alarm(
             self,
             name,
@@ -86,7 +87,8 @@ class Monitoring(Construct):
             alarm_description=f"{meaning} See docs/operations.md.",
             metric=metric,
             threshold=1,
-            evaluation_periods=periods,
+            datapoints_to_alarm=periods,
+            evaluation_periods=2 * periods - 1,
             treat_missing_data=cloudwatch.TreatMissingData.NOT_BREACHING,
         )
         alarm.add_alarm_action(SnsAction(self.topic))

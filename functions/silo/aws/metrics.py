@@ -11,6 +11,7 @@ Metric = Literal[
     "CachesFailed",
     "StalledWork",
     "SilentClusters",
+    "SweepFaults",
 ]
 
 

@@ -178,7 +178,7 @@ def _mount() -> Verdict:
     with TemporaryDirectory() as tree:
         Path(tree, "here").touch()
         try:
-            if mount.run(Path(tree), ["test", "-e", f"{mount.DATA}/here"]):
+            if mount.run(Path(tree), ["/bin/sh", "-c", f"test -e {mount.DATA}/here"]):
                 return "failed", f"The mount did not appear at {mount.DATA}. Pass --no-mount."
         except mount.CannotMount as error:
             return "warning", f"{error} To mount, install bubblewrap and allow user namespaces."

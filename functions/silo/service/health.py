@@ -1,16 +1,17 @@
-"""Finds what an operator should hear of: work that stands still, and agents that fell silent."""
+"""Finds what an operator should hear of: work that stands still, and silent agents."""
 
 from collections.abc import Iterator
 
 from silo.aws.cloud import Cloud
 from silo.aws.metrics import count
-from silo.model.base import DAY, MINUTE, Name, now
+from silo.model.base import DAY, MINUTE, Event, Name, Record, now
 from silo.model.clusters import Cache, Cluster
-from silo.model.datasets import Version
+from silo.model.datasets import Dataset, Version
 from silo.service.events import logger
 
 STALLED_AFTER = 30 * MINUTE
 SILENT_AFTER = 15 * MINUTE
+SWEEP_LATE = 10 * MINUTE
 GONE_AFTER = DAY
 """A cluster that was switched off for good must not hide the next one for ever."""
 
@@ -23,6 +24,15 @@ def check(cloud: Cloud) -> None:
         logger.warning("Silent", subject=cluster.id, cluster=f"{cluster.org_name}/{cluster.name}")
     count(cloud.settings.bus, "StalledWork", len(stalled))
     count(cloud.settings.bus, "SilentClusters", len(silent))
+    if overdue := _overdue(cloud):
+        logger.warning("The sweep is behind", records=overdue)
+        count(cloud.settings.bus, "SweepFaults")
+
+
+def _overdue(cloud: Cloud) -> list[str]:
+    """The kinds of record that a working sweep would have dealt with by now."""
+    kinds: tuple[type[Record], ...] = (Version, Cache, Event, Dataset)
+    return [kind.__name__ for kind in kinds if any(cloud.table.due(kind, now() - SWEEP_LATE))]
 
 
 def _stalled(cloud: Cloud) -> Iterator[str]:
