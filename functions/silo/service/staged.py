@@ -89,7 +89,8 @@ def _bytes_of(chunk: Chunk | None) -> tuple[object, ...] | None:
 
 def _check_pack(name: str, pack: bytes, chunks: list[Chunk]) -> None:
     """The chunks must fill the pack exactly, so that no byte of it goes unchecked."""
-    [span, *others] = plan_spans(chunks, gap=0)
+    distinct = {_bytes_of(chunk): chunk for chunk in chunks}  # Equal data can make one pack twice.
+    [span, *others] = plan_spans(distinct.values(), gap=0)
     filled = not others and (span.start, span.end) == (len(PACK_HEADER), len(pack))
     if not (filled and pack.startswith(PACK_HEADER) and digest(pack) == name):
         raise Damaged(f"pack {name} is not what its part says.")
