@@ -45,6 +45,9 @@ dataset:
     [
         ({"max_seq_len": 8}, "'max_seq_len'. The nearest is 'max_seq_length'"),
         ({"max_seq_length": "long"}, "max_seq_length"),
+        ({"output_format": "h5"}, "'h5' - at `output_format`. Use one of hdf5, parquet"),
+        ({"data": {"type": "Local"}}, "Use one of local, huggingface, silo"),
+        ({"ftfy_normalizer": "nfc"}, "Use one of NFC, NFKC"),
         ({"mode": "dpo"}, "does not implement mode: dpo"),
         ({"training_objective": "fim", "fim_rate": 0.9}, "training_objective: fim"),
         ({"num_nodes": 4}, "num_nodes: 4"),

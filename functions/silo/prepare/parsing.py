@@ -1,6 +1,7 @@
 """Reads a config in any spelling that Model Zoo has had, and refuses what Silo does not do."""
 
 import difflib
+import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -79,9 +80,7 @@ def parse(document: object, note: Note = lambda _: None) -> Config:
     try:
         config = msgspec.convert(keys, Config, strict=False)
     except msgspec.ValidationError as error:
-        raise Invalid(
-            str(error).replace("`$.", "`").replace("Object missing", "Add the") + "."
-        ) from None
+        raise Invalid(_reworded(str(error))) from None
     for text in config.notes():
         note(text)
     return config
@@ -114,6 +113,16 @@ def check_names(given: Iterable[object], known: Iterable[str], noun: str) -> Non
         if name not in names:
             nearest = difflib.get_close_matches(str(name).lower(), names, 1, cutoff=0)
             raise Invalid(f"Unknown {noun} {name!r}. The nearest is {nearest[0]!r}.")
+
+
+def _reworded(fault: str) -> str:
+    fault = fault.replace("`$.", "`").replace("Object missing", "Add the") + "."
+    key = fault.removesuffix("`.").rpartition("`")[2].rpartition(".")[2]
+    types = Config.__annotations__ | Data.__annotations__ | Truncation.__annotations__
+    if fault.startswith("Invalid enum") and key in types:
+        choices = ", ".join(re.findall(r"'(\w+)'", str(types[key])))
+        return f"{fault.replace('enum ', '')} Use one of {choices}."
+    return fault
 
 
 def _check_nodes(root: Any) -> None:
