@@ -1,5 +1,5 @@
 from silo.handlers.api.app import app
-from silo.handlers.api.callers import ClusterAgent, bearer
+from silo.handlers.api.callers import ClusterAgent, FormerAgent
 from silo.handlers.runtime import cloud
 from silo.model.clusters import CacheInfo, ClusterInfo, Orders, Withdrawal
 from silo.service import agents, clusters
@@ -31,5 +31,5 @@ def confirm_removal(agent: ClusterAgent, version_id: str, dataset: str) -> Withd
 
 
 @app.get("/v1/agent/withdrawals", summary="With a revoked cluster token: learn what to delete")
-def last_orders() -> list[Withdrawal]:
-    return agents.last_orders(cloud(), bearer())
+def last_orders(token: FormerAgent) -> list[Withdrawal]:
+    return agents.last_orders(cloud(), token)
