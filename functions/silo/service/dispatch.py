@@ -56,6 +56,8 @@ def fan_out(cloud: Cloud, message: FanOut) -> None:
         if open_to_it and datasets.may_read(follow.org, dataset, version):
             asked.append(caches.want(cloud, follow.org, version, cluster.id, None))
     cloud.queues.send(*{caches.dispatch_of(c) for c in asked if c.bytes_lacking is None})
+    if is_new:
+        cloud.table.write(Update(version, set={"due": None}))
 
 
 def transfers(actor: Actor, text: str) -> list[Transfer]:
