@@ -15,15 +15,13 @@ def list_activity(actor: Actor, paging: Paging) -> Page[ActivityInfo]:
     table = actor.cloud.table
     page = table.page(Event, org=actor.org.id, backwards=True, **paging)
 
-    def unnamed(id: str, name: str) -> list[str]:
-        return [str(e.detail[id]) for e in page.items if e.detail.get(id) and name not in e.detail]
+    def ids(field: str) -> list[str]:
+        return [str(e.detail[field]) for e in page.items if e.detail.get(field)]
 
     names: dict[object, object] = {
-        **{id: d.name for id, d in table.by_id(Dataset, unnamed("dataset", "name")).items()},
-        **{id: c.name for id, c in table.by_id(Cluster, unnamed("cluster_id", "cluster")).items()},
-        **{
-            id: v.number for id, v in table.by_id(Version, unnamed("version_id", "version")).items()
-        },
+        **{id: _title(d) for id, d in table.by_id(Dataset, ids("dataset")).items()},
+        **{id: c.name for id, c in table.by_id(Cluster, ids("cluster_id")).items()},
+        **{id: v.number for id, v in table.by_id(Version, ids("version_id")).items()},
     }
     return Page(
         [
@@ -34,9 +32,13 @@ def list_activity(actor: Actor, paging: Paging) -> Page[ActivityInfo]:
     )
 
 
+def _title(dataset: Dataset) -> str:
+    return f"result {dataset.name.partition('~')[0]}" if dataset.noun == "result" else dataset.name
+
+
 def _subject(event: Event, names: Mapping[object, object]) -> str:
     get = event.detail.get
-    name = get("name") or names.get(get("dataset"), get("dataset"))
+    name = names.get(get("dataset")) or get("name") or get("dataset") or get("role_arn")
     number = get("version") or names.get(get("version_id"))
     what = f"{name}@{number}" if name and number else name
     who = f"{get('email')} as {get('role')}" if get("email") and get("role") else get("email")

@@ -7,7 +7,7 @@ secret to show once, is answered with the page that its form was on.
 import importlib
 import pkgutil
 from typing import Any
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
@@ -31,6 +31,9 @@ HEADERS = {
 
 
 def respond(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
+    # A HEAD, as link checkers send, must not spend a one-time link.
+    if event["requestContext"]["http"]["method"] == "HEAD" and event["rawPath"] != "/enter":
+        event = _getting(f"{event['rawPath']}?{event.get('rawQueryString', '')}", event)
     visit = Visit(event)
     app.context["visit"] = visit
     reply = app.resolve(event, context)
@@ -42,10 +45,10 @@ def respond(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
 
 
 def _getting(url: str, event: dict[str, Any]) -> dict[str, Any]:
-    parts, context = urlsplit(url), event["requestContext"]
+    (path, _, query), context = url.partition("?"), event["requestContext"]
     return event | {
-        "rawPath": parts.path,
-        "rawQueryString": parts.query,
-        "queryStringParameters": dict(parse_qsl(parts.query)),
+        "rawPath": path,
+        "rawQueryString": query,
+        "queryStringParameters": dict(parse_qsl(query)),
         "requestContext": context | {"http": context["http"] | {"method": "GET"}},
     }

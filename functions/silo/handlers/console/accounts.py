@@ -59,7 +59,7 @@ def show_members(actor: OrgMember) -> Reply:
 def add_member(actor: OrgMember) -> Reply:
     member = members.add(actor, submitted(members.NewMember))
     if member.invite:
-        return reveal(member)
+        return reveal(member, "/members")
     return redirect(notice=f"{member.email} now has the role {member.role}.")
 
 
@@ -76,7 +76,7 @@ def show_tokens(actor: OrgMember) -> Reply:
 
 @app.post("/tokens", summary="Create an API token")
 def create_token(actor: OrgMember) -> Reply:
-    return reveal(tokens.create(actor, submitted(tokens.NewToken)))
+    return reveal(tokens.create(actor, submitted(tokens.NewToken)), "/tokens")
 
 
 @app.post("/tokens/<token_id>/revoke", summary="Revoke one of your API tokens")

@@ -1,9 +1,9 @@
 """Clusters, and putting datasets on them."""
 
 from silo.handlers.console.app import OrgMember, app, paging, query, submitted, visit
-from silo.handlers.console.views import Reply, page, redirect, reveal
+from silo.handlers.console.views import Reply, page, redirect, reveal, url
 from silo.model.errors import Invalid
-from silo.service import caches, clusters, datasets, dispatch
+from silo.service import caches, clusters, datasets, dispatch, follows
 from silo.service.paging import Paging
 
 IN_MENU: Paging = {"after": None, "limit": 50}
@@ -39,7 +39,7 @@ def show_clusters(actor: OrgMember) -> Reply:
 
 @app.post("/clusters", summary="Register a cluster")
 def register_cluster(actor: OrgMember) -> Reply:
-    return reveal(clusters.register(actor, submitted(clusters.NewCluster)))
+    return reveal(clusters.register(actor, submitted(clusters.NewCluster)), "/clusters")
 
 
 @app.get("/clusters/<cluster_id>", summary="A cluster and its caches")
@@ -50,12 +50,24 @@ def show_cluster(actor: OrgMember, cluster_id: str) -> Reply:
 
 @app.post("/clusters/<cluster_id>/rotate", summary="Replace a cluster's token")
 def rotate_token(actor: OrgMember, cluster_id: str) -> Reply:
-    return reveal(clusters.rotate(actor, cluster_id))
+    cluster = clusters.rotate(actor, cluster_id)
+    return reveal(cluster, f"/clusters/{cluster.id}")
 
 
 @app.post("/clusters/<cluster_id>/revoke", summary="Revoke a cluster's token")
 def revoke_token(actor: OrgMember, cluster_id: str) -> Reply:
     return redirect(notice=f"Revoked the token of {clusters.revoke(actor, cluster_id).name}.")
+
+
+@app.post("/clusters/<cluster_id>/remove", summary="Remove a cluster")
+def remove_cluster(actor: OrgMember, cluster_id: str) -> Reply:
+    return redirect(url("/clusters"), f"Removed {clusters.remove(actor, cluster_id).name}.")
+
+
+@app.post("/datasets/<ref>/unfollow", summary="Stop sending a cluster new versions")
+def unfollow(actor: OrgMember, ref: str) -> Reply:
+    follows.unfollow(actor, visit().typed("cluster"), ref)
+    return redirect()
 
 
 @app.post("/clusters/<cluster_id>/caches/<ref>/pin", summary="Keep a cache from being evicted")

@@ -7,7 +7,16 @@ from silo.handlers.console.views import Reply, page, redirect, url
 from silo.model.datasets import DatasetInfo
 from silo.model.errors import NotFound
 from silo.model.names import Ref
-from silo.service import browse, caches, datasets, imports, lifecycle, overview, preparations
+from silo.service import (
+    browse,
+    caches,
+    datasets,
+    follows,
+    imports,
+    lifecycle,
+    overview,
+    preparations,
+)
 from silo.service.access import Actor
 
 FILES = 100
@@ -40,15 +49,7 @@ def import_hub(actor: OrgMember) -> Reply:
 
 @app.get("/datasets/<dataset_id>", summary="A dataset")
 def show_dataset(actor: OrgMember, dataset_id: str) -> Reply:
-    dataset, lineage, newer = _shown(actor, dataset_id), None, None
-    if dataset.state == "stored":
-        with suppress(NotFound):
-            lineage = preparations.lineage(actor, dataset.version_id)
-    if dataset.newer:
-        latest = datasets.find_dataset(actor, Ref.parse(dataset.id)).latest
-        newer = datasets.show_version(actor, latest)
-    held = caches.holders(actor, [dataset.id])[dataset.id]
-    return page("dataset", dataset=dataset, newer=newer, lineage=lineage, caches=held)
+    return _overview(actor, _shown(actor, dataset_id))
 
 
 @app.get("/datasets/<dataset_id>/files", summary="One folder of a version")
@@ -78,7 +79,7 @@ def show_changes(actor: OrgMember, dataset_id: str) -> Reply:
 def follow_version(actor: OrgMember, version_id: str) -> Reply:
     found = datasets.show_version(actor, version_id)
     if found.state != "stored":
-        return page("dataset", dataset=found, newer=None, lineage=None, caches=[])
+        return _overview(actor, found)
     unchanged = "The source has not changed, so there is no new version." if found.unchanged else ""
     return redirect(url(f"/datasets/{found.id}", version=found.version), unchanged)
 
@@ -113,6 +114,24 @@ def delete_dataset(actor: OrgMember, ref: str) -> Reply:
 def restore_dataset(actor: OrgMember, ref: str) -> Reply:
     restored = lifecycle.restore(actor, ref, submitted(lifecycle.Restoring))
     return redirect(url(f"/datasets/{restored.id}"), f"Restored {restored.label}.")
+
+
+def _overview(actor: Actor, dataset: DatasetInfo) -> Reply:
+    lineage = newer = None
+    if dataset.state == "stored":
+        with suppress(NotFound):
+            lineage = preparations.lineage(actor, dataset.version_id)
+    if dataset.newer:
+        latest = datasets.find_dataset(actor, Ref.parse(dataset.id)).latest
+        newer = datasets.show_version(actor, latest)
+    return page(
+        "dataset",
+        dataset=dataset,
+        newer=newer,
+        lineage=lineage,
+        caches=caches.holders(actor, [dataset.id])[dataset.id],
+        followers=follows.following(actor, dataset.id),
+    )
 
 
 def _shown(actor: Actor, id: str) -> DatasetInfo:

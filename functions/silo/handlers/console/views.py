@@ -35,13 +35,13 @@ def redirect(to: str | None = None, notice: str = "") -> Reply:
     return Response(303, _HTML, "", headers={"Location": to or visit().back})
 
 
-def reveal(made: object) -> Reply:
-    """Shows a new secret on the form's own page. A redirect would have to store it."""
-    visit().revealed = made
+def reveal(made: object, path: str) -> Reply:
+    """Answers with the page at `path`, showing a new secret. A redirect would have to store it."""
+    visit().revealed, visit().back = made, url(path)
     return redirect()
 
 
-def url(path: str, **parameters: object) -> str:
+def url(path: str, /, **parameters: object) -> str:
     """Every link names its organisation, so that a tab stays in its own."""
     actor = visit().actor
     named = {"org": actor.org.name if actor else query("org")} | parameters

@@ -54,7 +54,7 @@ class Visit:
     def typed(self, name: str) -> str:
         return self.form.get(name, [""])[0]
 
-    @property
+    @cached_property
     def back(self) -> str:
         """The page that the form was on. It is never another site's."""
         return url if _LOCAL_URL.fullmatch(url := self.typed("back")) else "/"
