@@ -84,7 +84,8 @@ class SiloStack(Stack):
 
         sweep = function("sweep", 300).changes_state().looks_for_due_work(Duration.minutes(1))
         sweep.sends_to(*queues).work("GetObject PutObject", "work")
-        sweep.silo("GetObject", "manifests").silo("DeleteObject", "packs", "manifests", "versions")
+        sweep.silo("GetObject", "manifests", "versions")
+        sweep.silo("DeleteObject", "packs", "manifests", "versions")
         function("health", 120, 512).looks_for_due_work(HEALTH_PERIOD)
 
         gateway = Gateway(self, api, settings, shared.log_group)

@@ -22,6 +22,8 @@ from silo.model.errors import NotFound, SiloError
 from silo.model.sources import MARKER
 
 T = TypeVar("T")
+EVENT_SECONDS = 45
+"""After a minute the sweep makes up for a lost event, which would hide a broken bus."""
 
 
 class SmokeTest(ExitStack):
@@ -74,12 +76,12 @@ class SmokeTest(ExitStack):
         for name, data in (self._files | {MARKER: b""}).items():
             s3.put_object(Bucket=bucket, Key=prefix + name, Body=data)
             self.callback(s3.delete_object, Bucket=bucket, Key=prefix + name)
-        self._await(self._latest, "S3's event did not reach the plan function")
+        self._await(self._latest, "S3's event did not reach the plan function", self._timeout)
         self._await_stored(1)
 
     def _fill(self) -> None:
         self._silo.caches.add(self._name, [self._name], follow=True)
-        self._provide(1, "The dispatch function did not take the request")
+        self._provide(1, "The dispatch function did not take the request", self._timeout)
 
     def _upload(self) -> None:
         self._files["noise"] = os.urandom(1 << 20)
@@ -92,7 +94,8 @@ class SmokeTest(ExitStack):
         self._await_stored(2)
 
     def _follow(self) -> None:
-        self._provide(2, "The event 'Version Stored' did not reach the dispatch function")
+        fault = "The event 'Version Stored' did not reach the dispatch function"
+        self._provide(2, fault, min(self._timeout, EVENT_SECONDS))
 
     def _download(self) -> None:
         self._silo.datasets.download(self._name, self._folder / "download")
@@ -108,15 +111,17 @@ class SmokeTest(ExitStack):
             latest = self._latest()
             return latest if latest and latest.state not in IN_PROGRESS else None
 
-        version = self._await(ended, "The plan and copy functions did not finish")
+        version = self._await(ended, "The plan and copy functions did not finish", self._timeout)
         if (version.version, version.state) != (number, "stored"):
             raise SiloError(f"{version.label} is {version.state}. {version.error or ''}")
 
-    def _provide(self, number: int, fault: str) -> None:
+    def _provide(self, number: int, fault: str, seconds: int) -> None:
         def ordered() -> CacheInfo | None:
             return next((c for c in self._keeper.check_in().wanted if c.version == number), None)
 
-        pulled = self._keeper.provide(self._await(ordered, fault), lambda state, done: None)
+        pulled = self._keeper.provide(
+            self._await(ordered, fault, seconds), lambda state, done: None
+        )
         self._compare(Path(pulled.path))
 
     def _compare(self, folder: Path) -> None:
@@ -124,12 +129,12 @@ class SmokeTest(ExitStack):
         if {str(path.relative_to(folder)): path.read_bytes() for path in files} != self._files:
             raise SiloError("The files that came back are not those that were sent.")
 
-    def _await(self, look: Callable[[], T | None], fault: str) -> T:
-        deadline = time.monotonic() + self._timeout
+    def _await(self, look: Callable[[], T | None], fault: str, seconds: int) -> T:
+        deadline = time.monotonic() + seconds
         for found in poll(look(), lambda _: look(), lambda _: time.monotonic() > deadline):
             if found is not None:
                 return found
-        raise SiloError(f"{fault} in {self._timeout} s. Look at the dashboard and the logs.")
+        raise SiloError(f"{fault} in {seconds} s. Look at the dashboard and the logs.")
 
     def _delete_dataset(self) -> None:
         if latest := self._latest():

@@ -5,9 +5,10 @@ from functools import partial
 from typing import Any
 
 from silo.aws.cloud import Cloud
+from silo.aws.metrics import count
 from silo.aws.writes import Update
 from silo.model.base import DAY, HOUR, MINUTE, Event, Record, now
-from silo.model.clusters import Cache
+from silo.model.clusters import Cache, FanOut
 from silo.model.datasets import Dataset, Version
 from silo.service import caches, events, versions
 from silo.service.collect import collect
@@ -28,11 +29,17 @@ def sweep(cloud: Cloud, everything: bool = False) -> None:
     }
     for kind, chore in chores.items():
         for record in cloud.table.due(kind, until):
-            with events.left_to_sweep():
+            try:
                 chore(cloud, record)
+            except Exception:  # It stays due, and must not hold up the rest.
+                events.logger.exception("A chore failed", record=kind.__name__)
+                count(cloud.settings.bus, "SweepFaults")
 
 
 def _redrive_version(cloud: Cloud, version: Version) -> None:
+    if version.state == "stored":
+        cloud.queues.send(FanOut(version.id, version.dataset))
+        return
     idle, planner = now() - version.progressed_at, version.source.planner(version.id)
     # The wait doubles each time, so slow work is not buried under copies of itself. Counting
     # from `due` rather than now means that time with the service down is not held against it.
