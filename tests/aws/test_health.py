@@ -48,7 +48,11 @@ def test_the_template_watches_the_metrics_that_the_code_writes():
     [dashboard] = resources("CloudWatch::Dashboard").values()
     assert all(f'"Silo","{name}","Stack","Silo"' in str(dashboard) for name in get_args(Metric))
     ours = [a for a in resources("CloudWatch::Alarm").values() if a["Namespace"] == "Silo"]
-    assert {alarm["MetricName"] for alarm in ours} == {"StalledWork", "SilentClusters"}
+    assert {alarm["MetricName"] for alarm in ours} == {
+        "StalledWork",
+        "SilentClusters",
+        "SweepFaults",
+    }
 
 
 def test_endings_are_counted(service, store, metrics, tmp_path):
@@ -64,14 +68,14 @@ def test_work_is_stalled_only_while_it_waits_for_the_service(service, silo, stor
     store.objects = {"a": b"a"}
     silo.imports.from_bucket("data", endpoint=store.url)
     assert checked(MINUTE) == {}
-    assert checked(HOUR) == {"StalledWork": 1}
+    assert checked(HOUR) == {"StalledWork": 1, "SweepFaults": 1}
     service.drain()
-    assert checked(HOUR) == {}
+    assert "StalledWork" not in checked(HOUR)
 
     silo.caches.add("data", [silo.clusters.register("gpu").name])
-    assert checked(HOUR) == {"StalledWork": 1}
+    assert checked(HOUR) == {"StalledWork": 1, "SweepFaults": 1}
     service.drain()
-    assert checked(HOUR) == {}
+    assert "StalledWork" not in checked(HOUR)
 
 
 def test_only_an_agent_can_fall_silent(service, silo, checked, tmp_path):
@@ -84,3 +88,19 @@ def test_only_an_agent_can_fall_silent(service, silo, checked, tmp_path):
     assert checked(2 * DAY) == {}
     silo.clusters.revoke("gpu")
     assert checked(HOUR) == {}
+
+
+def test_a_sweep_that_runs_is_not_behind_but_reports_a_failed_chore(
+    service, silo, store, checked, metrics, monkeypatch
+):
+    store.objects = {"a": b"a"}
+    silo.imports.from_bucket("data", endpoint=store.url)
+    assert checked(20 * MINUTE) == {"SweepFaults": 1}
+    with time_machine.travel(now() + 19 * MINUTE):
+        service.sweep()
+    assert checked(20 * MINUTE) == {}
+
+    monkeypatch.setattr(service.cloud.queues, "send", None)
+    with time_machine.travel(now() + HOUR):
+        service.sweep()
+    assert metrics() == {"SweepFaults": 1}

@@ -44,7 +44,7 @@ class Bus:
 
         until_none_left("publish an event", [event], put)
         # Workers log a version's id as their subject too, so one search follows an import.
-        ids = {k: v for k, v in event.detail.items() if k in ("dataset", "cluster_id")}
-        logger.info(event.type, subject=event.detail.get("version_id"), org=event.org, **ids)
+        ids = {k: v for k, v in detail.items() if k in ("org", "dataset", "cluster_id")}
+        logger.info(event.type, extra={"subject": detail.get("version_id"), **ids})
         if metric := _COUNTED.get(event.type):
             count(self._name, metric)
