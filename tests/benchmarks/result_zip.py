@@ -7,6 +7,7 @@ import os
 import subprocess
 import time
 import zipfile
+from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,16 +15,17 @@ from tests.support.programs import local_up
 from tests.support.trees import MIB, noise
 
 MOST_MEMORY = 300 * 10**6
-# It cannot be compressed, but every pack of it is the same, so the emulator need not hold 5 GB.
+# It cannot be compressed, but it makes only eight packs, so the emulator need not hold 5 GB.
 BLOCK = noise(16 * MIB)
 
 
 def measure(shell, scratch, name, blocks):
     folder, archive = scratch / name, scratch / f"{name}.zip"
+    turns = cycle(range(8))
     for path, count in blocks.items():
         (folder / path).parent.mkdir(parents=True)
         with (folder / path).open("wb") as file:
-            file.writelines([BLOCK] * count)
+            file.writelines(BLOCK[turn:] + BLOCK[:turn] for turn in islice(turns, count))
     [result] = shell.json("results", "push", folder)
     started = time.monotonic()
     _, status, usage = os.wait4(shell.start("results", "get", name, "-o", archive).pid, 0)

@@ -53,6 +53,15 @@ def test_the_last_node_to_end_stores_the_run(site, shell, silo):
     ]
 
 
+def test_a_signalled_run_is_stored(site, shell, silo):
+    launch = site.launch_file(f'command = "{WRITE}; echo up; while :; do sleep 0.05; done"')
+    with shell.start("run", launch, stdout=subprocess.PIPE) as job:
+        job.stdout.readline()
+        job.terminate()
+    [result] = silo.results.list()
+    assert (result.exit_code, result.state, result.files) == (job.returncode, "stored", 3)
+
+
 def test_a_killed_node_is_recorded_as_missing(site, shell):
     launch = site.launch_file('command = "echo up; test $NODE_RANK = 0 || read line"')
     job, pipes = (

@@ -1,6 +1,7 @@
 """Runs' results."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,7 +13,6 @@ from silo.client.api import Api, poll
 from silo.client.datasets import Datasets
 from silo.model.datasets import DatasetInfo
 from silo.model.errors import Conflict, Invalid, NotFound
-from silo.model.names import Ref
 from silo.model.results import ResultInfo
 from silo.model.uploads import UploadInfo
 
@@ -46,7 +46,7 @@ class Results:
         try:
             return datasets.get(text)
         except NotFound:
-            with suppress(NotFound):
+            with suppress(NotFound, Invalid):
                 return datasets.get(self.stored(text).ref)
             raise
 
@@ -114,7 +114,6 @@ class Results:
 
 
 def _path(run: str) -> str:
-    with suppress(Invalid):
-        if Ref.parse(run).org is None and not run.startswith("."):
-            return f"/results/{run.strip()}"
-    raise Invalid(f"{run!r} is not the id of a run or a result. See `silo results list`.")
+    if not re.fullmatch(r"\w[\w.-]*(@v?[0-9]+)?", run.strip(), re.ASCII):
+        raise Invalid(f"{run!r} is not the id of a run or a result. See `silo results list`.")
+    return f"/results/{run.strip()}"

@@ -74,7 +74,9 @@ def show(actor: Actor, text: str) -> ResultInfo:
     if ref.version is None:
         found = [info for info, _ in _describe_all(actor, [dataset])]
     else:
-        _, version = datasets.resolve(actor, f"{dataset.id}@{ref.version}")
+        version = datasets.numbered(actor.cloud, dataset, ref.version)
+        if version is None or version.deleted_at:
+            raise _no_result(actor, text)
         run = actor.cloud.table.get(Run, id=version.id)
         found = [_describe(dataset, version, version, run)] if run else []
     if not found:

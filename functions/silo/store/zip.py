@@ -40,7 +40,7 @@ class Selection:
             self.files += chunk.kind != "dir" and not chunk.offset
             self.bytes += chunk.length
         if not self.files:
-            raise NotFound(f"The result has no files at {only!r}. See `silo results show`.")
+            raise NotFound(f"The result has no files at {only!r}. See `silo dataset ls ID`.")
 
     def chunks(self) -> Iterator[Chunk]:
         return (chunk for chunk in self._manifest.chunks() if self._holds(chunk.path))
