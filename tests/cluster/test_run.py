@@ -13,9 +13,8 @@ from tests.support.programs import need
 
 
 @pytest.fixture(autouse=True)
-def _mounting_but_not_pushing(monkeypatch):
+def _bubblewrap():
     need("bwrap")
-    monkeypatch.setenv("SILO_NO_PUSH", "1")
 
 
 def test_a_run_asks_for_its_data_and_records_what_it_used(site):
