@@ -9,6 +9,8 @@ import os
 import signal
 import sys
 import threading
+import time
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import Any
 from urllib.parse import urlsplit
@@ -16,22 +18,40 @@ from urllib.parse import urlsplit
 import hypercorn.asyncio
 import hypercorn.config
 from ministack import app as ministack
+from ministack.services import sqs
 
 Message = dict[str, Any]
 Send = Callable[[Message], Awaitable[None]]
+API_PROCESSES = 6
+"""ministack starts a process for each request that finds the others busy, without limit."""
 _TABLE_WRITES = (b".PutItem", b".UpdateItem", b".DeleteItem", b"WriteItem", b"WriteItems")
 
 
 def save(*services: str) -> None:
-    """ministack saves only on a clean stop. This is the one use of its private API."""
+    """ministack saves only on a clean stop. This and `make_queues_fair` use its private API."""
     savers = ministack._build_persistence_save_dict()
     ministack.save_all({name: savers[name] for name in services or savers})
+
+
+def make_queues_fair() -> None:
+    """The group with the fewest messages in flight goes first. ministack has no fair queues."""
+    collect = sqs._collect_msgs
+
+    def fairly(queue: Message, *how: int) -> Any:
+        messages, now = queue["messages"], time.time()
+        taken = (m for m in messages if m["receive_count"] and m["visible_at"] > now)
+        in_flight = Counter(message.get("group_id") for message in taken)
+        messages.sort(key=lambda message: in_flight[message.get("group_id")])
+        return collect(queue, *how)
+
+    sqs._collect_msgs = fairly
 
 
 class Wrapper:
     def __init__(self) -> None:
         self.api_id: str | None = None
         self._unsaved = False
+        self._api_slots = asyncio.Semaphore(API_PROCESSES)
 
     def deployed(self, api_id: str) -> None:
         save()
@@ -49,7 +69,8 @@ class Wrapper:
         elif self.api_id is None:
             await _refuse(send, 503)
         else:
-            await self._call_api(scope, receive, send)
+            async with self._api_slots:
+                await self._call_api(scope, receive, send)
 
     async def _call_aws(
         self, scope: Message, headers: dict[bytes, bytes], receive: object, send: Send
@@ -90,6 +111,7 @@ async def _refuse(send: Send, status: int) -> None:
 
 
 async def _serve(listener: str) -> None:
+    make_queues_fair()
     wrapper: Any = Wrapper()
     loop = asyncio.get_running_loop()
 

@@ -191,6 +191,16 @@ class S3:
 
         self._weather.call(f"delete {_path(request)}", delete)
 
+    def create_multipart_upload(self, **request):
+        return {"UploadId": {}}
+
+    def upload_part(self, **request):
+        request["UploadId"][request["PartNumber"]] = request["Body"]
+        return {"ETag": ""}
+
+    def complete_multipart_upload(self, **request):
+        self.put_object(**request, Body=b"".join(v for _, v in sorted(request["UploadId"].items())))
+
     def get_paginator(self, operation):
         return SimpleNamespace(paginate=self._list)
 

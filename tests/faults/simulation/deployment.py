@@ -12,7 +12,7 @@ import sys
 import time
 from collections import defaultdict
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from types import SimpleNamespace
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -51,6 +51,7 @@ RULES = [rule for rule in resources("Events::Rule").values() if "EventBusName" i
     for rule in bucket["LifecycleConfiguration"]["Rules"]
     if id.startswith("StorageWork") and "ExpirationInDays" in rule
 ]
+_UNHEARD = nullcontext(SimpleNamespace(add_dimension=lambda name, value: None))
 _idle = defaultdict(list)
 """Loaded workers, by function. As in Lambda, each serves one invocation at a time."""
 
@@ -67,8 +68,10 @@ class Deployment(ExitStack):
         self.patch = self.enter_context(pytest.MonkeyPatch.context())
         self._take_over_process(seed)
         self.cloud = self._cloud()
-        first = bootstrap.handler({"email": "operator@example.com", "org": "default"}, CONTEXT)
-        self.operator = Silo(URL, first["token"])
+        self.operator = Silo(URL, self.bootstrap("operator@example.com", "default"))
+
+    def bootstrap(self, email, org):
+        return bootstrap.handler({"email": email, "org": org}, CONTEXT)["token"]
 
     def run(self, until):
         """Lets everything go on, with a sweep in each minute in which it could have work."""
@@ -206,6 +209,7 @@ class Deployment(ExitStack):
         self.callback(random.setstate, random.getstate())
         random.seed(seed)
         patch.setattr(os, "urandom", random.Random(f"ids {seed}").randbytes)
+        patch.setattr(random, "_urandom", os.urandom)  # Where `secrets` gets its bytes.
         patch.setattr(time, "time", lambda: scheduler.now)
         patch.setattr(time, "monotonic", lambda: scheduler.now)
         patch.setattr(time, "time_ns", lambda: int(scheduler.now * 1e9))
@@ -214,7 +218,7 @@ class Deployment(ExitStack):
         patch.setattr(ThreadPoolExecutor, "submit", _at_once)
         for module in (api, remote, staging):
             patch.setattr(module, "pool_for", lambda url: self)
-        patch.setattr("silo.aws.bus.count", lambda *metric: None)
+        patch.setattr("silo.aws.metrics.single_metric", lambda *given, **more: _UNHEARD)
         patch.setattr(logging.Logger, "_log", lambda *given, **more: self._logged())
 
     def _logged(self):

@@ -44,7 +44,7 @@ class Origins:
         return name
 
     def _open(self, spec, *how, **more):
-        return _Source(spec, self.trees[spec.exclude[0]], self._weather)
+        return _Source(spec, self.trees[spec.exclude[0]] if spec.exclude else {}, self._weather)
 
 
 class _Source:

@@ -39,13 +39,22 @@ class People:
         self._agents = [
             AgentApi(Api(URL, self._silo.clusters.register(name).token)) for name in CLUSTERS
         ]
+        self._gave_up = False
         self._last, self._seen, self._deleted, self.done = {}, [], [], Counter()
 
     def arrive(self):
-        """Starts some users and the agents, all within the next moments."""
+        """Starts some users and the agents, all within the next moments.
+
+        Often the last to leave cancels an import, and the first to come back retries it.
+        """
         spawn, random = self._deployment.scheduler.spawn, self._random
+        returning, self._gave_up = self._gave_up, random.random() < 0.5
+        if returning:
+            spawn("returner", lambda: self._try(self.retry, NAMES[0]), 2 * random.random())
         for number in range(random.randint(1, 3)):
-            spawn(f"user {number}", self._user, random.random())
+            spawn(f"user {number}", self._user, random.random() + 2 * returning)
+        if self._gave_up:
+            spawn("quitter", lambda: self._try(self.give_up, NAMES[0]), 25)
         self.wake_agents(random.choice([0.5, 3, 70]))
 
     def wake_agents(self, delay):
@@ -55,12 +64,15 @@ class People:
     def _user(self):
         weights = {self.from_bucket: 3, self.from_hub: 2, self.upload: 2, self.cancel: 1}
         weights |= {self.retry: 3, self.delete: 3, self.restore: 2, self.mend: 1.5}
-        weights |= {self.think_again: 3, self.cache: 3, self.uncache: 0.5}
+        weights |= {self.think_again: 2, self.cache: 3, self.uncache: 0.5}
         for action in self._random.choices(list(weights), list(weights.values()), k=3):
-            with suppress(SiloError):
-                action(self._random.choice(NAMES))
-                self.done[action.__name__] += 1
+            self._try(action, self._random.choice(NAMES))
             self._pause()
+
+    def _try(self, action, name):
+        with suppress(SiloError):
+            action(name)
+            self.done[action.__name__] += 1
 
     def _pause(self):
         self._sleep(self._random.choice([0, 1, 2, 5]) * self._random.random())
@@ -86,13 +98,14 @@ class People:
     def retry(self, name):
         self._silo.datasets.retry(name)
 
-    def think_again(self, name):
+    def give_up(self, name):
         self._random.choice([self.from_bucket, self.from_hub])(name)
-        self._pause()
+        self._sleep(1.5 * self._random.random())
         self.cancel(name)
-        if self._random.random() < 0.5:
-            self.retry(name)
-            self.done["retry"] += 1
+
+    def think_again(self, name):
+        self.give_up(name)
+        self._try(self.retry, name)
 
     def delete(self, name):
         self._deleted.append(ref := self._some_ref(name))

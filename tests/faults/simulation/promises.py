@@ -41,7 +41,7 @@ class Promises:
         self._table, self._objects = deployment.table, deployment.s3.objects
         self._trees, self._numbers, self._needs, self._owed = {}, {}, {}, set()
         self._table.changed, deployment.s3.deleting = self._changed, self._deleting
-        self._ever_deleted, self.seen = set(), Counter()
+        self._ever_deleted, self._mended, self.seen = set(), set(), Counter()
 
     def tree_of(self, version):
         return self._trees[version]
@@ -51,7 +51,7 @@ class Promises:
 
     def unreadable(self, version, error):
         item = self._get(version, "version")
-        mended = self.seen["mended"]  # A fill that began before a mending may start again.
+        mended = version in self._mended  # A fill that began before a mending may start again.
         require(mended or not self._is_live(item), f"a cluster can read {version}: {error}")
 
     def check_settled(self):
@@ -108,6 +108,7 @@ class Promises:
             self._stored(after)
         elif "manifest" in after and after["manifest"] != before["manifest"]:
             self.seen["mended"] += 1
+            self._mended.add(id)
             self._check_stored(after)
         if state != was and state not in RUNNING:
             self.seen["unchanged" if field(after, "unchanged") else state] += 1

@@ -47,7 +47,7 @@ def _live_through(deployment):
         people.arrive()
         # Left to chance, nobody would come in the very minute of a collection.
         collection = -(-deployment.next_due("Dataset") // MINUTE) * MINUTE - scheduler.now - 0.5
-        gaps = [5, 20, 2 * MINUTE, 3 * HOUR, 4 * DAY]
+        gaps = [5, 2 * MINUTE, 3 * HOUR, 4 * DAY, 4 * DAY]
         wait(random.choice(gaps + [collection] * 4 * (0 < collection < 8 * DAY)))
     weather.clear()
     wait(4 * DAY)
@@ -61,8 +61,8 @@ def _live_through(deployment):
 
 def _check_usable(deployment, people):
     """Whatever happened to a dataset, an import of it now goes through."""
-    while deployment.next_due("Dataset") < deployment.scheduler.now + HOUR:
-        deployment.run(deployment.scheduler.now + HOUR)
+    if deployment.next_due("Dataset") <= deployment.scheduler.now + MINUTE:
+        deployment.run(deployment.scheduler.now + 2 * MINUTE + 30)  # Past a collection.
     started = people.from_bucket(NAMES[0])
     deployment.run(deployment.scheduler.now + 30)
     state = deployment.cloud.table.get(Version, id=started.version_id).state
