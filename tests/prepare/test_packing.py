@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from silo.model.errors import Invalid
-from silo.prepare import units
+from silo.prepare import parquet_output, units
 from tests.prepare.kit import EOS, GPT2, PAIRS, REGIONS, ROBERTA, compiled, decode, texts
 
 WORDS = ["tide", "lamp", "猫", "🚀", "Zürich", "7", "\n", "keeper"]
@@ -158,7 +158,8 @@ def test_parquet_is_unshifted_and_loads_as_a_dataset(bench):
     ]
 
 
-def test_parquet_holds_every_token_once_in_its_split(bench):
+def test_parquet_holds_every_token_once_in_its_split(bench, monkeypatch):
+    monkeypatch.setattr(parquet_output, "BATCH_TOKENS", 1000)
     splits = {"train": {"split_fraction": 1}}
 
     loaded = table(bench.run(texts(*DOCUMENTS), output_format="parquet", data_splits=splits))
@@ -212,6 +213,15 @@ def test_llava_conversations(bench, images):
     bench.add("data.jsonl", [record("a.jpg", "<image><image>")])
     with pytest.raises(Invalid, match="only once"):
         run("finetuning_llava_hook", 2)
+
+
+def test_parquet_holds_samples_with_and_without_images(bench, images, monkeypatch):
+    monkeypatch.setattr(parquet_output, "BATCH_TOKENS", 1)
+    records = [[{"content": [first, {"t": "A cat"}]}] for first in ({"t": ""}, {"image": "a.jpg"})]
+
+    output = bench.run(records, output_format="parquet", **images, **REGIONS)
+
+    assert list(table(output, split="train")["img_path"]) == [[], ["a.jpg"]]
 
 
 def test_an_image_can_be_one_token(bench, images):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from arro3.core import Array, DataType, RecordBatch, list_array
+from arro3.core import Array, DataType, RecordBatch, Table, list_array
 from arro3.io import write_parquet
 
 from silo.prepare.config import Config
@@ -18,10 +18,13 @@ from silo.prepare.tokens import (
     example_lengths,
     positions,
 )
+from silo.store.flow import batched
 
 NAME = "part-{}.parquet"
 IGNORED = -100
 GROUP_TOKENS = 1 << 20
+BATCH_TOKENS = 1 << 15
+"""Few enough that the writer's working arrays stay in the processor's cache."""
 
 
 def features(config: Config) -> list[str]:
@@ -33,6 +36,20 @@ def features(config: Config) -> list[str]:
 
 def write(path: Path, samples: Sequence[Sample], config: Config, length: int, pad_id: int) -> int:
     """Returns how many tokens are trained."""
+    total = sum(len(sample.tokens) for sample in samples)
+    per_batch, per_group = (max(n * len(samples) // total, 1) for n in (BATCH_TOKENS, GROUP_TOKENS))
+    batches = [_batch(members, config) for members in batched(samples, per_batch)]
+    write_parquet(
+        Table.from_batches([batch for batch, _ in batches]),
+        path,
+        compression="zstd(1)",
+        dictionary_enabled=False,
+        max_row_group_size=per_group,
+    )
+    return sum(trained for _, trained in batches)
+
+
+def _batch(samples: Sequence[Sample], config: Config) -> tuple[RecordBatch, int]:
     tokens = np.concatenate([sample.tokens for sample in samples])
     sizes = [len(sample.tokens) for sample in samples]
     trained = tokens & UNTRAINED == 0
@@ -50,14 +67,7 @@ def write(path: Path, samples: Sequence[Sample], config: Config, length: int, pa
         joined = np.concatenate(lengths, dtype=np.int32)
         columns.append(_lists(positions(joined).astype(np.int32), sizes))
         columns.append(_lists(joined, [*map(len, lengths)]))
-    write_parquet(
-        RecordBatch.from_arrays(columns, names=features(config)),
-        path,
-        compression="zstd(1)",
-        dictionary_enabled=False,
-        max_row_group_size=max(GROUP_TOKENS * len(samples) // len(tokens), 1),
-    )
-    return int(np.count_nonzero(trained))
+    return RecordBatch.from_arrays(columns, names=features(config)), int(np.count_nonzero(trained))
 
 
 def _lists(values: Tokens | Array, sizes: list[int]) -> Array:
