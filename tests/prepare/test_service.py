@@ -46,7 +46,7 @@ def raw(service, store, bench):
 def prepared(service, silo, bench):
     def prepare(options=(), twice=False, **keys):
         started = silo.preparations.start("raw", bench.document(**keys), **dict(options))
-        service.drain(twice=twice)
+        service.drain("prepare", "plan", twice=twice)
         return silo.datasets.wait(started)
 
     return prepare
@@ -154,25 +154,18 @@ def test_images_are_looked_for_in_the_dataset_alone(silo, raw, prepared):
     assert "within the dataset" in prepared(image_dir="../input", **keys).error
 
 
-@pytest.mark.parametrize(
-    ("keys", "message"),
-    [
-        ({"read_hook": "os:getcwd"}, "runs nobody's code"),
-        ({"metadata_files": "list.txt"}, "no metadata_files"),
-        ({"mode": "dpo"}, "does not implement"),
-    ],
-)
-def test_the_api_refuses_code_and_paths(silo, bench, raw, keys, message):
-    raw({"a.jsonl": b"{}"})
-    request = {"dataset": "raw", "config": bench.document(**keys), "tokenizer": "0" * 64}
-
-    with pytest.raises(Invalid, match=message):
-        silo.api.call("POST", "/preparations", DatasetInfo, request)
-
-
-def test_another_organisations_private_dataset_cannot_be_prepared(service, bench, raw):
+def test_the_api_refuses_code_paths_and_other_peoples_datasets(service, silo, bench, raw):
     parent = raw({"a.jsonl": jsonl(texts("private"))})
+    refused = {
+        "runs nobody's code": {"read_hook": "os:getcwd"},
+        "no metadata_files": {"metadata_files": "list.txt"},
+        "does not implement": {"mode": "dpo"},
+    }
 
+    for message, keys in refused.items():
+        request = {"dataset": "raw", "config": bench.document(**keys), "tokenizer": "0" * 64}
+        with pytest.raises(Invalid, match=message):
+            silo.api.call("POST", "/preparations", DatasetInfo, request)
     with pytest.raises(NotFound):
         service.user("eve@example.com", org="other").preparations.start(parent.id, bench.document())
 

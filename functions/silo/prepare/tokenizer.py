@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import compress
 from operator import not_
 from typing import Any, cast
@@ -34,14 +34,8 @@ class TokenizerFiles(Struct, kw_only=True):
 class Tokenizer:
     def __init__(self, files: TokenizerFiles, config: Config) -> None:
         self.files = files
-        try:
-            self._spec = tokenizers.Tokenizer.from_str(files.spec)
-            self._spec.padding = self._spec.truncation = None
-            if config.is_multimodal and config.register_special_image_token:
-                self._spec.add_special_tokens([config.image_token])
-            self._compiled = self._spec.compile()
-        except ValueError as error:
-            raise Invalid(f"The tokenizer cannot be loaded: {error}. Check its files.") from error
+        registers = config.is_multimodal and config.register_special_image_token
+        self._spec, self._compiled = _loaded(files.spec, config.image_token if registers else None)
         self.vocab_size: int = self._compiled.get_vocab_size()
         self.added: dict[int, str] = {
             id_: token.content for id_, token in self._compiled.added_tokens.items()
@@ -137,6 +131,19 @@ class Tokenizer:
                 f"The image_token {token!r} is not one token. Set register_special_image_token."
             )
         return int(ids[0])
+
+
+@lru_cache(1)
+def _loaded(text: str, extra_token: str | None) -> tuple[Any, Any]:
+    """Compiling takes longer than a small job, and the next job often has the same tokenizer."""
+    try:
+        spec = tokenizers.Tokenizer.from_str(text)
+        spec.padding = spec.truncation = None
+        if extra_token:
+            spec.add_special_tokens([extra_token])
+        return spec, spec.compile()
+    except ValueError as error:
+        raise Invalid(f"The tokenizer cannot be loaded: {error}. Check its files.") from error
 
 
 def _encoded(compiled: Any, texts: Sequence[str]) -> list[Tokens]:
