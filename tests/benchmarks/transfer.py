@@ -13,16 +13,13 @@ import json
 import os
 import statistics
 import subprocess
-import tempfile
 import time
-from contextlib import ExitStack
-from pathlib import Path
 
+from tests.benchmarks.rig import FAR, peak_megabytes, rig
 from tests.benchmarks.workloads import WORKLOADS, change_one_percent, fingerprint
-from tests.support import programs
+from tests.support.programs import copy_workers
 
-CASES = ["import", "pull", "download", "upload", "changed"]
-FAR = ("ip", "netns", "exec", os.environ["WAN_FAR_NS"]) if "WAN_FAR_NS" in os.environ else ()
+CASES = ["import", "pull", "download", "upload", "changed", "memory"]
 RCLONE = (
     "rclone --checkers 32 --fast-list --use-server-modtime --inplace --ignore-checksum "
     "--s3-use-accept-encoding-gzip=false --no-gzip-encoding --s3-no-check-bucket --s3-no-head "
@@ -34,6 +31,7 @@ S5CMD = "s5cmd --log error --numworkers 256"
 class Bench:
     def __init__(self, scratch, minio, stack, runs):
         self.scratch, self.minio, self.shell, self.runs = scratch, minio, stack.shell, runs
+        self.stack = stack
         self.numbers = itertools.count()
         self.env = os.environ | {
             "AWS_ACCESS_KEY_ID": minio.key_id,
@@ -178,8 +176,21 @@ class Bench:
                 "s5cmd": lambda: self.send(f"{S5CMD} cp {self.tree}/ s3://"),
             }
             race("upload", {"silo upload": self.silo_upload}, senders)
+        if "memory" in cases:
+            self.memory()
         if "changed" in cases and self.name == "SMALL":
             self.changed(race, peers)
+
+    def memory(self):
+        cluster = self.cluster()
+        with self.shell.start("agent", env=cluster, stderr=subprocess.DEVNULL) as agent:
+            self.shell.run(
+                "cache", "add", self.name, "--cluster", cluster["SILO_ROOT"].name, "--wait"
+            )
+            peak = peak_megabytes(agent.pid)
+            agent.terminate()
+        worker = max(map(peak_megabytes, copy_workers(self.stack.folder)))
+        print(f"  peak memory: the agent {peak:.0f} MB, a copy worker so far {worker:.0f} MB")
 
     def changed(self, race, peers):
         """Each contender holds the last state, and catches up after 1% of the files change."""
@@ -228,18 +239,7 @@ def main():
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
-    with ExitStack() as running:
-        scratch = Path(running.enter_context(tempfile.TemporaryDirectory(prefix="silo-bench-")))
-        host = os.environ.get("WAN_FAR_IP", "127.0.0.1")
-        minio = running.enter_context(programs.minio(scratch / "minio", host, FAR))
-        for bucket in ("source", "copies", "silo"):
-            minio.fill(bucket, {})
-        keys = {
-            "SILO_STORE_ACCESS_KEY_ID": minio.key_id,
-            "SILO_STORE_SECRET_ACCESS_KEY": minio.secret,
-        }
-        place = ("--silo-endpoint", minio.url, "--silo-bucket", "silo")
-        stack = running.enter_context(programs.local_up(scratch / "stack", *place, env=keys))
+    with rig() as (scratch, minio, stack):
         bench = Bench(scratch, minio, stack, options.runs)
         for name in options.workloads:
             bench.load(name, options.files)

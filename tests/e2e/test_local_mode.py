@@ -4,25 +4,20 @@ import subprocess
 import threading
 import zipfile
 from contextlib import suppress
-from pathlib import Path
 
 import urllib3
 
 from infra.bundle import REPOSITORY
-from tests.support.programs import Shell, free_port, local_up, need, until
+from tests.support.programs import (
+    Shell,
+    copy_workers,
+    free_port,
+    local_up,
+    need,
+    processes_of,
+    until,
+)
 from tests.support.trees import read_tree
-
-
-def processes_of(folder):
-    """The emulator and its Lambdas, by the folder in their environment."""
-    found = {}
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            if f"STATE_DIR={folder}/".encode() in (
-                environment := (process / "environ").read_bytes()
-            ):
-                found[int(process.name)] = environment
-    return found
 
 
 def test_what_was_acknowledged_survives_killing_a_worker_and_then_everything(tmp_path, store):
@@ -44,8 +39,7 @@ def test_what_was_acknowledged_survives_killing_a_worker_and_then_everything(tmp
         keys = {"access_key_id": "id", "secret_access_key": "secret"}
         second = silo.imports.from_bucket("data", name="second", endpoint=store.url, **keys)
         assert reading.wait(60)
-        running = processes_of(tmp_path)
-        workers = [pid for pid, env in running.items() if b"FUNCTION_NAME=Silo-Copy" in env]
+        running, workers = processes_of(tmp_path), copy_workers(tmp_path)
         assert workers
         for pid in dict.fromkeys([*workers, *running, stack.process.pid]):
             with suppress(ProcessLookupError):

@@ -91,6 +91,21 @@ def local_up(folder, *args, command=SILO, env=None):
         process.wait()
 
 
+def processes_of(folder):
+    """The environment of the emulator and each of its Lambdas, by process id."""
+    found = {}
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            environment = (process / "environ").read_bytes()
+            if f"STATE_DIR={folder}/".encode() in environment:
+                found[int(process.name)] = environment
+    return found
+
+
+def copy_workers(folder):
+    return [pid for pid, env in processes_of(folder).items() if b"FUNCTION_NAME=Silo-Copy" in env]
+
+
 @dataclass
 class Minio:
     url: str
