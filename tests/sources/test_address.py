@@ -29,6 +29,11 @@ def test_a_link_gives_the_endpoint():
     assert found == ("http://minio.example:9000", "us-east-1", "b1", "p/")
 
 
+def test_only_loopback_is_taken_for_plain_http():
+    assert bucket_address("b1", "", "localhost:9000/", "").endpoint == "http://localhost:9000"
+    assert bucket_address("b1", "", "localhost.example", "").endpoint.startswith("https://")
+
+
 @pytest.mark.parametrize(
     ("typed", "field"),
     [
@@ -75,7 +80,11 @@ def test_spellings_of_a_repository(typed, page, revision, prefix):
         (" **/*.jpg ", ["a.jpg", "b/c.jpg"]),
         ("./b/", ["b/c.jpg", "b/[1].txt"]),
         ("b/[1].txt", ["b/[1].txt"]),
-        ("b", []),
+        ("b", ["b/c.jpg", "b/[1].txt"]),
+        ("/b/", ["b/c.jpg", "b/[1].txt"]),
+        ("**/b", ["b/c.jpg", "b/[1].txt"]),
+        ("*b", []),
+        ("a", []),
     ],
 )
 def test_globs(pattern, matched):

@@ -80,6 +80,11 @@ def test_a_name_that_is_a_file_and_a_folder_names_the_way_out(store, imported, t
     assert [*tree(imported(exclude=["labels"]))] == ["labels.csv", "labels/0.txt"]
 
 
+def test_an_exclusion_is_the_object_of_that_name_or_else_the_folder(store, imported, tree):
+    store.objects = {"./a": b"1", "/a": b"2", "a": b"3", "raw/secret": b"4", "raw.txt": b"5"}
+    assert tree(imported(exclude=["./a", "/a", "raw"])) == {"a": b"3", "raw.txt": b"5"}
+
+
 def test_folder_markers_are_folders(store, imported, tree):
     store.objects = {"p/": b"!", "p/img/": b"", "p/img/1.jpg": b"1", "p/odd/": b"!", "q/r/": b""}
     dataset = imported("data/p")

@@ -1,5 +1,6 @@
 """Where a version's files come from, as it is recorded. Secrets are kept apart, in `Keys`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
@@ -7,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from silo.model.base import Record
+from silo.model.globs import selector
 from silo.model.messages import CheckUpload, Message
 from silo.model.origin import Origin
 from silo.model.prepared import PreparedSource
@@ -21,6 +23,11 @@ class ListedOrigin(Origin, kw_only=True, frozen=True):
     """The name of the one file in that folder that is wanted, if the rest are not."""
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    exact: tuple[str, ...] = ()
+    """The exclusions that are objects' keys. A bucket may have a folder of that name too."""
+
+    def selector(self) -> Callable[[str], bool]:
+        return selector(self.include, self.exclude, self.exact)
 
 
 class BucketSource(ListedOrigin, kw_only=True, frozen=True, tag="bucket"):

@@ -118,7 +118,8 @@ def _try_bucket(
     try:
         return survey(spec, lambda each: Bucket(each, keys or Keys(), web, patient=False))
     except Unavailable as error:
-        raise Invalid(f"{error} Check the endpoint.", field="endpoint") from error
+        plain = ", and write http:// if it has no TLS" if "[SSL" in str(error) else ""
+        raise Invalid(f"{error} Check the endpoint{plain}.", field="endpoint") from error
 
 
 def _try_hub(actor: Actor, spec: HubSource, keys: Keys | None) -> HubSource:

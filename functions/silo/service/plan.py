@@ -8,7 +8,6 @@ from silo.aws.cloud import Cloud
 from silo.aws.writes import Update
 from silo.model.datasets import Version
 from silo.model.errors import Invalid
-from silo.model.globs import selector
 from silo.model.messages import Plan
 from silo.model.sources import HubSource
 from silo.model.text import examples, plural, size
@@ -88,7 +87,7 @@ def _selected(version: Version, listing: Listing) -> Sequence[Sequence[Entry]]:
     spec = origins.listed(version)
     if not (spec.include or spec.exclude):
         return listing.runs
-    selected = selector(spec.include, spec.exclude)
+    selected = spec.selector()
     return [[entry for entry in run if selected(entry.key)] for run in listing.runs]
 
 

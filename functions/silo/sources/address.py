@@ -10,6 +10,7 @@ from silo.model.sources import HubSource
 REGION = re.compile(r"[A-Za-z0-9_-]{1,63}")
 _AWS = r"s3(?:\.dualstack)?(?:[.-](?P<region>[a-z]{2}(?:-[a-z]+)+-\d))?\.amazonaws\.com"
 _AWS_HOST = re.compile(rf"(?:(?P<bucket>.+)\.)?{_AWS}")
+_LOOPBACK = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d+)?/*")
 _SCHEME = re.compile(r"(?i)^(?:s3[an]?://|gs://|arn:aws:s3:::)")
 _HUB = re.compile(
     r"(?i:hf://|(?:https?://)?(?:www\.)?(?P<site>huggingface\.co|hf\.co)/)"
@@ -82,7 +83,9 @@ def _split_endpoint(endpoint: str) -> tuple[str | None, str | None]:
     """The endpoint, None for AWS, and the region that it implies."""
     if not endpoint:
         return None, None
-    url = endpoint.lower() if "://" in endpoint else f"https://{endpoint.lower()}"
+    url = endpoint.lower()
+    if "://" not in url:
+        url = f"http://{url}" if _LOOPBACK.fullmatch(url) else f"https://{url}"
     found = re.fullmatch(r"https?://([a-z0-9_.-]+|\[[0-9a-f:.]+\])(?::(\d{1,5}))?/*", url)
     try:
         parts = urlsplit(url)

@@ -12,7 +12,6 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from silo.model.errors import Invalid, Unavailable
-from silo.model.globs import selector
 from silo.model.sources import HubSource, Keys
 from silo.sources.base import Listing, Reply
 from silo.sources.hashes import PublishedHash, mismatch
@@ -73,7 +72,7 @@ class Hub:
             folder, slash, name = self._spec.prefix.removesuffix("/").rpartition("/")
             self._spec = replace(self._spec, prefix=folder + slash, only=name)
             listing = self.list(None)
-        selected = selector(self._spec.include, self._spec.exclude)
+        selected = self._spec.selector()
         files = [entry for entry in listing.runs[0] if selected(entry.key)]
         if not files and not listing.cursor:
             raise Invalid(

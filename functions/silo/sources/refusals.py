@@ -68,7 +68,9 @@ def code_of(reply: Reply) -> str:
 def _denied(reply: Reply, spec: BucketSource, action: str) -> Invalid:
     if b"kms:Decrypt" in reply.body:
         action = f"kms:Decrypt for {action}"
-    remedy = f"Allow it to {spec.role_arn}." if spec.role_arn else "Give keys that allow it."
+    remedy = "Give keys that allow it, with --access-key-id or --aws-profile."
+    if spec.role_arn:
+        remedy = f"Allow it to {spec.role_arn}."
     if not spec.requester_pays:
         remedy += " If the bucket is requester-pays, accept its charges with --requester-pays."
     field = "role_arn" if spec.role_arn else "access_key_id"

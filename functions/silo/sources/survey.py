@@ -8,7 +8,6 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from silo.model.errors import Invalid
-from silo.model.globs import selector
 from silo.model.sources import BucketSource
 from silo.sources.address import REGION
 from silo.sources.base import Reply
@@ -33,7 +32,10 @@ def survey(typed: BucketSource, opened: Opener) -> tuple[BucketSource, list[str]
         spec, files = _as_one_object(spec, opened)
     keys = [entry.key for entry in page.entries]
     spec = replace(spec, parallel=keys == sorted(keys) and not _is_local_minio(spec, reply))
-    selected = selector(spec.include, spec.exclude)
+    names = (name for name in spec.exclude if "*" not in name and not name.endswith("/"))
+    exact = tuple(name for name in names if _object(replace(spec, only=name), opened))
+    spec = replace(spec, exact=exact)
+    selected = spec.selector()
     readable = [e for e in files if e.size and selected(e.key) and not fault(e.key)]
     with suppress(Archived):  # The plan reports all of those together.
         list(opened(spec).read(Piece(entry, 0, 1) for entry in readable[:1]))
@@ -69,9 +71,8 @@ def _mended(spec: BucketSource, reply: Reply) -> BucketSource:
 def _as_one_object(spec: BucketSource, opened: Opener) -> tuple[BucketSource, list[Entry]]:
     folder, slash, name = spec.prefix.removesuffix("/").rpartition("/")
     one = replace(spec, prefix=folder + slash, only=name)
-    with suppress(Invalid):  # Keys that may list only the folder are refused here.
-        if name and (found := opened(one).list(None).runs[0]):
-            return one, list(found)
+    if name and (found := _object(one, opened)):
+        return one, [found]
     advice = "Check the bucket and the prefix."
     if "*" in spec.prefix:
         advice = "Give the folder alone, and the pattern with --include."
@@ -79,6 +80,12 @@ def _as_one_object(spec: BucketSource, opened: Opener) -> tuple[BucketSource, li
         f"There are no files in {spec.location}. {advice}",
         field="prefix" if spec.prefix else "bucket",
     )
+
+
+def _object(spec: BucketSource, opened: Opener) -> Entry | None:
+    with suppress(Invalid):  # Keys that may list only a folder are refused here.
+        return next(iter(opened(spec).list(None).runs[0]), None)
+    return None
 
 
 def _is_local_minio(spec: BucketSource, reply: Reply) -> bool:
