@@ -1,5 +1,6 @@
 """`silo dataset list` and `show`, and how every command that makes a version ends."""
 
+from shlex import quote
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
@@ -45,9 +46,12 @@ def list_datasets(
 def show_dataset(
     dataset: DatasetRef, wait: Wait = False, org: Org = None, json: Json = False
 ) -> None:
-    """Show a dataset's state."""
+    """Show a dataset's state. Without a @VERSION, --wait follows the newest import."""
     silo = connect(org)
-    conclude(silo, silo.datasets.get(dataset), wait=wait, json=json)
+    found = silo.datasets.get(dataset)
+    if wait and found.newer and "@" not in dataset:
+        found = next(silo.datasets.versions(found.id))
+    conclude(silo, found, wait=wait, json=json)
 
 
 def conclude(silo: "Silo", dataset: "DatasetInfo", *, wait: bool, json: bool) -> None:
@@ -77,6 +81,10 @@ def conclude(silo: "Silo", dataset: "DatasetInfo", *, wait: bool, json: bool) ->
     if wait and dataset.state != "stored":
         say(f"Error: {dataset.error or 'The import was cancelled.'}")
         raise Exit(1)
+    if not wait and dataset.newer == "failed":
+        say(f"A later import failed. {_following(silo, dataset)} says why.")
+    elif not wait and (dataset.newer or dataset.state) in ("validating", "importing"):
+        say(f"Follow it with {_following(silo, dataset)}.")
 
 
 def state_of(dataset: "DatasetInfo") -> str:
@@ -97,5 +105,20 @@ def changes_of(dataset: "DatasetInfo") -> str:
 
 
 def watch(silo: "Silo", dataset: "DatasetInfo") -> "DatasetInfo":
-    with progress() as update:
-        return silo.datasets.wait(dataset, lambda d: update(d.name, d.state, d.bytes_done, d.bytes))
+    try:
+        with progress() as update:
+            return silo.datasets.wait(
+                dataset, lambda d: update(d.name, d.state, d.bytes_done, d.bytes)
+            )
+    except KeyboardInterrupt:
+        say(
+            f"The import goes on. Follow it with {_following(silo, dataset)}, "
+            "or stop it with `silo dataset cancel`."
+        )
+        raise
+
+
+def _following(silo: "Silo", dataset: "DatasetInfo") -> str:
+    # No version is named, since one that turns out unchanged gives its number back.
+    org = f" --org {quote(silo.api.org)}" if silo.api.org else ""
+    return f"`silo dataset show {dataset.id} --wait{org}`"

@@ -1,5 +1,6 @@
 """`silo dataset import` and `inbox`."""
 
+import os
 import re
 import shlex
 from functools import partial
@@ -28,7 +29,7 @@ def import_dataset(
     access_key_id: AccessKeyId = "",
     aws_profile: AwsProfile = "",
     role_arn: Annotated[str, Option(help="Read through a role: see `silo org trust-policy`.")] = "",
-    anonymous: Annotated[bool, Option("--anonymous", help="The bucket is public.")] = False,
+    anonymous: Annotated[bool, Option("--anonymous", help="Send no keys (the default).")] = False,
     requester_pays: Annotated[
         bool, Option("--requester-pays", help="Accept the bucket's charges for reading it.")
     ] = False,
@@ -46,10 +47,11 @@ def import_dataset(
         if ways_in or endpoint or region or requester_pays:
             raise Invalid("Leave out the options for buckets. The Hub takes only --hf-token.")
         start = partial(silo.imports.from_hub)
-    elif ways_in + anonymous != 1 or hf_token:
+    elif not (ways_in or endpoint) and os.path.isdir(source):
+        raise Invalid(f"{source} is a folder here. Use `silo dataset upload`, or s3://BUCKET.")
+    elif ways_in + anonymous > 1 or hf_token:
         raise Invalid(
-            "Say how to read the bucket, with one of "
-            "--access-key-id, --aws-profile, --role-arn and --anonymous."
+            "A bucket takes just one of --access-key-id, --aws-profile, --role-arn and --anonymous."
         )
     else:
         start = partial(
@@ -68,8 +70,6 @@ def import_dataset(
         **credentials(access_key_id, aws_profile, hf_token),
     )
     conclude(silo, dataset, wait=wait, json=json)
-    if not wait:
-        say(f"Follow it with `silo dataset show {dataset.ref} --wait`.")
 
 
 @group("dataset").command("inbox")
@@ -90,6 +90,6 @@ def open_inbox(
         "AWS_ENDPOINT_URL": keys.endpoint,
     }
     for variable, value in variables.items():
-        if value:
-            print(f"export {variable}={shlex.quote(value)}")
+        # An endpoint left over from another store would be sent the files.
+        print(f"export {variable}={shlex.quote(value)}" if value else f"unset {variable}")
     say(f"Copy files to {keys.url}, then write _READY there, by {when(keys.expires_at)}.")

@@ -25,9 +25,12 @@ def say(message: str) -> None:
 
 
 def print_json(value: object) -> None:
+    """In ASCII, which any locale can print and in which no name can drive the terminal."""
+    import json
+
     import msgspec
 
-    print(msgspec.json.format(msgspec.json.encode(value)).decode())
+    print(msgspec.json.format(json.dumps(msgspec.json.decode(msgspec.json.encode(value)))))
 
 
 def show(value: object, fields: Mapping[str, object], *, json: bool) -> None:
