@@ -58,13 +58,13 @@ pull data
 cache add data --cluster gpu --wait
 cache list
 cache pin data --cluster gpu
-cache unpin data --cluster gpu
 cache verify data
 cache evict --dry-run
 path data
 exec data -- true
 locate dataset data
 mount data --for docker
+cache unpin data --cluster gpu
 container create dev --cluster gpu
 container mount dev data
 container start dev -- true
@@ -140,9 +140,8 @@ def main():
         (few, few_routes), (many, many_routes) = (measure(*running, scale) for scale in (1, 10))
     print(f"{'command':44} seconds, requests: small   tenfold")
     for command, (seconds, requests) in few.items():
-        print(
-            f"{command[:56]:56} {seconds:5.2f} {requests:3}  {many[command][0]:5.2f} {many[command][1]:3}"
-        )
+        then, more = many[command]
+        print(f"{command[:56]:56} {seconds:5.2f} {requests:3}  {then:5.2f} {more:3}")
     print(f"\n{'route':50} ms: small  tenfold")
     for route, seconds in sorted(few_routes.items()):
         print(f"{route:56} {seconds * 1000:4.0f} {many_routes.get(route, 0) * 1000:8.0f}")

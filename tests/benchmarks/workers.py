@@ -68,8 +68,9 @@ def main():
             alone = alone or rate
             cpu = (sum(map(cpu_seconds, workers)) - before) / dataset.bytes * 1e9
             print(
-                f"{count:7} {rate:5.0f} {rate / alone:8.1f}x {planned:7.2f} {copied - planned:7.2f} "
-                f"{total - copied:7.2f} {cpu:17.1f} {max(map(peak_megabytes, workers)):8.0f}",
+                f"{count:7} {rate:5.0f} {rate / alone:8.1f}x {planned:7.2f} "
+                f"{copied - planned:7.2f} {total - copied:7.2f} {cpu:17.1f} "
+                f"{max(map(peak_megabytes, workers)):8.0f}",
                 flush=True,
             )
 

@@ -135,3 +135,15 @@ def test_an_upload_over_the_quota_is_refused_before_it_is_sent(service, silo, tm
     with pytest.raises(Invalid, match="quota of 100 GB"):
         silo.uploads.from_folder(tmp_path)
     assert service.s3.list_objects_v2(Bucket="work")["KeyCount"] == 0
+
+
+def test_an_excluded_folder_need_not_be_readable(service, folder, monkeypatch):
+    scandir = os.scandir
+
+    def guarded(path):
+        if str(path).endswith("/text/"):
+            raise PermissionError
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", guarded)
+    assert upload(service, folder, exclude=["text"]).files == 1

@@ -1,6 +1,7 @@
 """The entry point: gathers the commands, and turns errors into messages and exit codes."""
 
 import importlib
+import io
 import os
 import pkgutil
 import sys
@@ -12,6 +13,8 @@ from silo.model.errors import SiloError
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name need not fit the locale.
     for module in pkgutil.iter_modules(silo.cli.__path__, "silo.cli."):
         importlib.import_module(module.name)
     try:

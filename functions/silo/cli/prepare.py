@@ -115,8 +115,6 @@ def prepare_dataset(
         note=say,
     )
     conclude(silo, started, wait=wait, json=json)
-    if not wait and not started.unchanged:
-        say(f"Follow it with `silo dataset show {started.ref} --wait`.")
 
 
 @group("dataset").command("lineage")

@@ -44,7 +44,9 @@ class Uploads:
         Called again after an interruption, it resumes.
         """
         links: OutsideLinks = "follow" if follow_symlinks else "refuse"
-        folder = LocalFolder(Path(path), selector(include, exclude), links)
+        # One of these that matches `dir/` matches all below it, so that need not be readable.
+        entered = selector((), [pattern for pattern in exclude if not {"?", "["} & set(pattern)])
+        folder = LocalFolder(Path(path), selector(include, exclude), links, entered)
         request = describe(folder) | {
             "name": name or default_name(str(Path(path).resolve())),
             "replace_source": replace_source,

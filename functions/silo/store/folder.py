@@ -26,11 +26,12 @@ class LocalFolder:
         path: Path,
         selected: Callable[[str], bool] = lambda path: True,
         outside_links: OutsideLinks = "refuse",
+        entered: Callable[[str], bool] = lambda folder: True,
     ) -> None:
         if not path.is_dir():
             raise Invalid(f"{path} is not a folder. Give the folder that holds the files.")
         self._root = os.path.join(os.path.realpath(path), "")
-        self._selected, self._outside_links = selected, outside_links
+        self._selected, self._entered, self._outside_links = selected, entered, outside_links
         self._links: dict[str, str] = {}
         self._outside: list[str] = []
         self._special: list[str] = []
@@ -44,7 +45,7 @@ class LocalFolder:
     @property
     def notes(self) -> list[str]:
         found = (
-            (list(self._links), "symlink", "kept as links"),
+            (list(self._links), "symlink", "kept, not followed"),
             (self._outside, "symlink", "left out, leading outside the folder or nowhere"),
             (self._special, "special file", "left out"),
         )
@@ -87,6 +88,8 @@ class LocalFolder:
         return data, found
 
     def _walk(self, folder: str, above: tuple[str, ...]) -> Iterator[Entry]:
+        if folder and not self._entered(folder):
+            return
         with os.scandir(self._root + folder) as listing:
             items = list(listing)
         if folder and not items and self._selected(folder):
