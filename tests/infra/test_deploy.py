@@ -58,6 +58,7 @@ class Deployment:
         self.account, self.folder = account, account.folder
         self.shell = Shell(account.env | {"XDG_CONFIG_HOME": str(self.folder / "config")})
         self.assembly, self.tokens = self.folder / "assembly", []
+        self.judged = 0
 
     def cdk(self, *arguments):
         private = {"CDK_HOME": str(self.folder / "cdk"), "CDK_DISABLE_VERSION_CHECK": "true"}
@@ -113,6 +114,11 @@ class Deployment:
         self.silo.datasets.download(ref, folder)
         return read_tree(folder)
 
+    def new_decisions(self):
+        decisions = self.account.decisions()[self.judged :]
+        self.judged += len(decisions)
+        return decisions
+
     def logs(self):
         logs = self.account.client("logs")
         [stack] = self.account.client("cloudformation").describe_stacks(StackName="Silo")["Stacks"]
@@ -149,9 +155,8 @@ def deployed(tmp_path_factory, hub):
 @pytest.fixture(autouse=True)
 def _no_function_is_ever_denied(deployed):
     """The code survives many a denial by leaving the step to the sweep, so ask IAM itself."""
-    before = len(deployed.account.decisions())
     yield
-    decisions = deployed.account.decisions()[before:]
+    decisions = deployed.new_decisions()
     denied = [d for d in decisions if not d["allowed"] and "assumed-role/Silo-" in d["principal"]]
     assert not denied
 
@@ -289,6 +294,7 @@ def test_a_new_stack_adopts_the_data_and_can_keep_the_silo_outside(deployed):
     account, s3 = deployed.account, deployed.account.client("s3")
     deployed.cdk("destroy", "--app", deployed.assembly, "--force")
     assert not account.client("lambda").list_functions()["Functions"]
+    deployed.new_decisions()  # A scheduled sweep may have outlived its role.
 
     s3.create_bucket(Bucket="outside")
     own = deployed.objects(SILO_BUCKET)

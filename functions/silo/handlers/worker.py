@@ -2,6 +2,7 @@
 
 import operator
 import random
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
@@ -49,13 +50,15 @@ def worker(*jobs: Job[Any]) -> Handler:
     def handle(record: SQSRecord) -> None:
         message = decoder.decode(record.body)
         job = by_kind[type(message)]
-        with logger.append_context_keys(step=job.kind.__name__, subject=message.subject):
+        step = {"step": job.kind.__name__, "part": getattr(message, "part", None)}
+        started = time.monotonic()
+        with logger.append_context_keys(subject=message.subject, **step):
             try:
                 job.work(cloud(), message)
             except Exception as error:
                 _failed(job, record, message, error)
             else:
-                logger.info("Done")
+                logger.info("Done", seconds=round(time.monotonic() - started, 3))
 
     return lambda event, context: process_partial_response(event, handle, processor, context)
 
