@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from silo.model.clusters import WANTED, Cache
 from silo.model.datasets import ManifestLinks, Version
 from silo.model.errors import Damaged, NotFound
-from silo.service import datasets
+from silo.service import caches, datasets
 from silo.service.access import Actor, Agent
 from silo.store.chunks import Place
 from silo.store.manifest import Manifest
@@ -50,19 +50,20 @@ def pack_links(reader: Actor | Agent, id: str, request: WantedSpans) -> list[str
 
 def readable(reader: Actor | Agent, id: str) -> tuple[Version, bool]:
     """The version, and whether it is read from outside its organisation."""
-    table = reader.cloud.table
+    cloud = reader.cloud
     if isinstance(reader, Actor):
-        org = reader.org.id
-    else:
-        asked = table.get(Version, id=id)
-        cache = asked and table.get(
-            Cache, cluster=reader.cluster.id, dataset=asked.dataset, version=id
-        )
-        if not cache or cache.state not in WANTED:
-            raise NotFound(f"No member has asked for {id!r} on this cluster. Run `silo cache add`.")
-        org = cache.org
-    _, version = datasets.find_version(reader.cloud, org, id)
-    return version, version.org != org
+        _, version = datasets.find_version(cloud, reader.org.id, id)
+        return version, version.org != reader.org.id
+    asked = cloud.table.get(Version, id=id)
+    cache = asked and cloud.table.get(
+        Cache, cluster=reader.cluster.id, dataset=asked.dataset, version=id
+    )
+    if cache and cache.state in WANTED:
+        dataset, version = datasets.find_version(cloud, cache.org, id)
+        # A cache is marked withdrawn only at a heartbeat, which a cluster need never send.
+        if caches.may_stay(cache, dataset, version, reader.cluster):
+            return version, version.org != cache.org
+    raise NotFound(f"No member has asked for {id!r} on this cluster. Run `silo cache add`.")
 
 
 def _check_listed(manifest: Manifest, spans: list[WantedSpan]) -> None:
