@@ -79,8 +79,14 @@ class Scene:
         made_from = Lineage("data@1", first.version_id, "gpt2", "0" * 64, {}, {}, [])
         prepared = self._import("prepared", {LINEAGE_PATH: msgspec.json.encode(made_from)})
         self._import("hub", start="from_hub", url="hf://datasets/some/data")
+        tree = self._origins.add({"a": b"a"})
+        public = self.owner.imports.from_bucket(
+            f"s3://{SECRET}-bucket", name="open", exclude=[tree]
+        )
         self._settle()
         self.owner.datasets.delete(deleted.id)
+        self.owner.datasets.share(public.id, "public")
+        self.ids |= {"public": public.id, "public_version": public.version_id}
         self.owner.imports.inbox(f"{SECRET}-inbox")
         cloud = self._deployment.cloud
         # A real preparation would need a tokenizer, and leaves just this behind.

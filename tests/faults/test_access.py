@@ -9,10 +9,14 @@ from urllib.parse import urlencode
 
 import pytest
 
+from silo.client import Silo
+from silo.client.agents import AgentApi
+from silo.client.api import Api
 from silo.handlers.api.app import app as api
 from silo.handlers.api.routes import all_routes
 from silo.handlers.console.app import app as console
 from silo.handlers.console.visit import Visit
+from silo.model.errors import NotFound
 from tests.faults.access_rules import ANYONE, IN_PATHS, MEMBERS, RULES
 from tests.faults.scene import SECRET, Scene
 from tests.faults.simulation.deployment import URL, Deployment
@@ -76,6 +80,10 @@ def request(route):
     return method, f"{path}?{rule.query}", json.dumps(rule.body).replace("$span", "span")
 
 
+def named_by(route):
+    return set(re.findall(r"\$(\w+)", " ".join(request(route))))
+
+
 @pytest.fixture(scope="module")
 def matrix():
     with Deployment(0) as deployment:
@@ -103,7 +111,7 @@ def test_only_those_in_its_rule_can_use_a_route(matrix, route):
 @pytest.mark.parametrize("route", [r for r in RULED if "outsider" not in RULES[r].allowed])
 def test_an_outsider_gets_nothing_by_acting_in_their_own_organisation(matrix, route):
     """They know every id, and have a cluster of their own to put things on."""
-    named = set(re.findall(r"\$(\w+)", " ".join(request(route))))
+    named = named_by(route)
     replies = [matrix.ask(route, "outsider", "rival")]
     if named > {"cluster"}:
         replies.append(matrix.ask(route, "outsider", "rival", cluster=matrix.ids["their_cluster"]))
@@ -111,6 +119,30 @@ def test_an_outsider_gets_nothing_by_acting_in_their_own_organisation(matrix, ro
         assert reply.status in REFUSALS if named else reply.status < 500, reply.text
         assert not reply.leaked
         assert not reply.changed & {*matrix.ids.values()}
+
+
+@pytest.mark.parametrize("route", [r for r in RULED if {"dataset", "version"} & named_by(r)])
+def test_an_outsider_cannot_change_a_public_dataset_or_learn_its_source(matrix, route):
+    ids = matrix.ids
+    public = {"dataset": ids["public"], "version": ids["public_version"]}
+    reply = matrix.ask(route, "outsider", "rival", cluster=ids["their_cluster"], **public)
+    assert reply.status < 500
+    assert not reply.leaked
+    assert not reply.changed & {*ids.values()} - {ids["their_cluster"]}
+
+
+def test_a_cluster_that_is_no_longer_shared_loses_its_guests_data_at_once():
+    with Deployment(0) as deployment:
+        scene = Scene(deployment)
+        host = Silo(URL, scene.tokens["operating owner"], "default")
+        cluster = host.clusters.register("hosted")
+        host.clusters.share(cluster.id, "acme", "acme-users")
+        [cache] = scene.owner.caches.add(scene.ids["dataset"], [cluster.id])
+        agent = AgentApi(Api(URL, cluster.token))
+        agent.open(cache)
+        host.clusters.unshare(cluster.id, "acme")
+        with pytest.raises(NotFound):
+            agent.open(cache)
 
 
 @pytest.mark.parametrize("route", [r for r in RULED if re.match("POST /(?!v1/)", r)])

@@ -35,11 +35,15 @@ def stack(tmp_path_factory):
 def test_fifty_imports_at_once_all_reach_their_clusters(stack, store, tmp_path):
     url, jobs, roots = stack.silo.api.url, [], {}
 
-    def run(job):
-        silo, name, cluster, tree = job
+    def start(job):
+        silo, name, cluster, _ = job
         together.wait()
         started = silo.imports.from_bucket(f"s3://data/{name}", endpoint=store.url)
-        [cache] = silo.caches.wait(silo.caches.add(started.ref, [cluster]))
+        return silo.caches.add(started.ref, [cluster])
+
+    def finish(job, asked):
+        silo, _, cluster, tree = job
+        [cache] = silo.caches.wait(asked)
         assert cache.state == "available", cache.error
         assert Path(cache.path).is_relative_to(roots[cluster])
         assert read_tree(cache.path) == tree
@@ -59,7 +63,8 @@ def test_fifty_imports_at_once_all_reach_their_clusters(stack, store, tmp_path):
                 jobs.append((silo, name, clusters[n % CLUSTERS_EACH], tree))
         together = threading.Barrier(len(jobs))
         with ThreadPoolExecutor(len(jobs)) as pool:
-            ended = list(pool.map(run, jobs))
+            asked = list(pool.map(start, jobs))
+        ended = list(map(finish, jobs, asked))
     assert (len(ended), len(set(ended))) == (50, 10)
 
 

@@ -11,7 +11,7 @@ import runpy
 import sys
 import time
 from collections import defaultdict
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext, suppress
 from types import SimpleNamespace
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -30,7 +30,7 @@ from silo.handlers.api.app import app
 from silo.model.base import DAY, MINUTE
 from silo.model.errors import SiloError, Unavailable
 from tests.faults.simulation import aws
-from tests.faults.simulation.scheduler import Died, Scheduler
+from tests.faults.simulation.scheduler import Died, Scheduler, at_once
 from tests.faults.simulation.weather import Weather
 from tests.support.service import CONTEXT, consumers, resources
 
@@ -215,7 +215,7 @@ class Deployment(ExitStack):
         patch.setattr(time, "time_ns", lambda: int(scheduler.now * 1e9))
         patch.setattr(scheduler, "sleep", _keeping_request(scheduler.sleep))
         patch.setattr(time, "sleep", scheduler.sleep)
-        patch.setattr(ThreadPoolExecutor, "submit", _at_once)
+        patch.setattr(ThreadPoolExecutor, "submit", at_once)
         for module in (api, remote, staging):
             patch.setattr(module, "pool_for", lambda url: self)
         patch.setattr("silo.aws.metrics.single_metric", lambda *given, **more: _UNHEARD)
@@ -234,15 +234,6 @@ class Deployment(ExitStack):
 def _load(function):
     path = f"{os.path.dirname(runtime.__file__)}/{function}.py"
     return runpy.run_path(path)["handler"]
-
-
-def _at_once(pool, work, /, *args, **named):
-    future = Future()
-    try:
-        future.set_result(work(*args, **named))
-    except Exception as error:
-        future.set_exception(error)
-    return future
 
 
 def _keeping_request(sleep):

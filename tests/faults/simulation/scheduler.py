@@ -3,6 +3,7 @@
 import heapq
 import itertools
 import math
+from concurrent.futures import Future
 
 from greenlet import getcurrent, greenlet
 
@@ -11,6 +12,16 @@ START = 1_800_000_000.0
 
 class Died(BaseException):
     """Unwinds a dead process. Whatever it tries on the way out raises this again."""
+
+
+def at_once(pool, work, /, *args, **named):
+    """Stands in for a thread pool's `submit`."""
+    future = Future()
+    try:
+        future.set_result(work(*args, **named))
+    except Exception as error:
+        future.set_exception(error)
+    return future
 
 
 class Process(greenlet):
