@@ -7,6 +7,7 @@ import signal
 import subprocess
 
 from silo.cli.output import print_json
+from silo.cli.progress import progress
 from tests.support.programs import shell_for
 
 
@@ -43,3 +44,11 @@ def test_json_holds_no_control_codes(capsys):
     printed = capsys.readouterr().out
     assert re.fullmatch("[ -~\n]*", printed)
     assert json.loads(printed) == {"path": "é\x1b\x7f\x9b"}
+
+
+def test_a_long_name_leaves_room_for_the_figures(capsys, monkeypatch):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "80")
+    with progress() as update:
+        update("[red]\x1b" + "長" * 100, "importing", 1000, 2000)
+    assert re.search(r"\[red\]\\x1b長+ ?…: importing .*1.0/2.0 kB", capsys.readouterr().err)

@@ -9,6 +9,8 @@ from silo.model.text import printable
 
 Update = Callable[[str, str, int, int | None], None]
 """Takes what is moving, its state, and the bytes done out of how many."""
+BAR_CELLS = 56
+"""What the state, bar and figures need of a line. A name is cut to leave them that."""
 
 
 @contextmanager
@@ -33,6 +35,7 @@ def _lines() -> Iterator[Update]:
 def _bars() -> Iterator[Update]:
     from rich import progress as bars
     from rich.console import Console
+    from rich.text import Text
 
     tasks: dict[str, bars.TaskID] = {}
     with bars.Progress(
@@ -45,7 +48,9 @@ def _bars() -> Iterator[Update]:
     ) as display:
 
         def update(name: str, state: str, done: int, total: int | None) -> None:
-            label = printable(f"{name}: {state}")
+            shown = Text(printable(name))
+            shown.truncate(max(12, display.console.width - BAR_CELLS), overflow="ellipsis")
+            label = f"{shown}: {printable(state)}"
             if name not in tasks:
                 tasks[name] = display.add_task(label, total=None)
             display.update(tasks[name], description=label, completed=done, total=total or None)
