@@ -91,3 +91,8 @@ def test_globs(pattern, matched):
     paths = ["a.jpg", "b/c.jpg", "b/[1].txt"]
     assert list(filter(selector([pattern]), paths)) == matched
     assert [path for path in paths if not selector([], [pattern])(path)] == matched
+
+
+def test_a_string_is_not_taken_for_its_letters():
+    with pytest.raises(TypeError, match="list of patterns"):
+        selector([], "raw/")

@@ -12,6 +12,8 @@ def selector(
 
     An exclusion that is in `exact` matches only itself.
     """
+    if isinstance(include, str) or isinstance(exclude, str):
+        raise TypeError("include and exclude take a list of patterns, not one string.")
     wanted, unwanted = _compile(include or ["*"]), _compile(exclude, exact)
     return lambda path: bool(wanted.match(path)) and not unwanted.match(path)
 
