@@ -30,7 +30,7 @@ def imported(service, silo, store):
         """`then` tampers with replies once the request has been accepted."""
         started = silo.imports.from_bucket(url, **{"endpoint": store.url, **options})
         store.tamper = then or store.tamper
-        service.drain()
+        service.drain("plan", "copy")
         return silo.datasets.wait(started)
 
     return run

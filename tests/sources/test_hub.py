@@ -34,7 +34,7 @@ def hub(configure, monkeypatch):
 def imported(service, silo):
     def run(url=URL, **options):
         started = silo.imports.from_hub(url, **options)
-        service.drain()
+        service.drain("plan", "copy")
         return silo.datasets.wait(started)
 
     return run
@@ -185,7 +185,7 @@ def test_a_long_rate_limit_is_shared_keeps_progress_and_uses_up_no_retries(
             limit if path and next(served) >= 5 else reply
         )
         with time_machine.travel(time.time() + 240 * window):
-            service.drain()
+            service.drain("plan", "copy")
         assert len(hub.requests) - before <= 11, "only one part meets the limit"
         assert silo.datasets.get("corpus").bytes_done > 4 * window
     assert tree(silo.datasets.get("corpus")) == files
@@ -196,9 +196,9 @@ def test_a_real_model(imported, tree, monkeypatch):
         socket.getaddrinfo("huggingface.co", 443)
     except OSError:
         pytest.skip("huggingface.co cannot be reached")
-    monkeypatch.setattr(parts, "PART_BYTES", 32 * MIB)
-    wanted = ["model.safetensors", "config.json", "1_Pooling/"]
-    files = tree(imported("hf://sentence-transformers/all-MiniLM-L6-v2", include=wanted))
-    assert [*files] == ["1_Pooling/config.json", "config.json", "model.safetensors"]
+    monkeypatch.setattr(parts, "PART_BYTES", 8 * MIB)
+    wanted = ["config.json", "onnx/model_quantized.onnx"]
+    files = tree(imported("hf://Xenova/all-MiniLM-L6-v2", include=wanted))
+    assert [*files] == wanted
     assert json.loads(files["config.json"])["hidden_size"] == 384
-    assert len(files["model.safetensors"]) > 64 * MIB
+    assert len(files["onnx/model_quantized.onnx"]) > 16 * MIB

@@ -6,8 +6,11 @@ import time
 
 import pytest
 import time_machine
+from typer.testing import CliRunner
 
 from silo.aws.roles import Roles
+from silo.cli import imports
+from silo.cli.app import app
 from silo.model.errors import Conflict, Invalid
 from silo.model.sources import Ready
 from tests.support.programs import need, until
@@ -85,6 +88,13 @@ def test_keys_open_one_folder_of_one_organisation(service, monkeypatch):
     for name in ("*", "..", "${aws:userid}", "a b"):
         with pytest.raises(Invalid):
             other.imports.inbox(name)
+
+
+def test_an_endpoint_left_in_the_shell_is_cleared_on_aws(silo, configure, monkeypatch):
+    configure(local=False)
+    monkeypatch.setattr(imports, "connect", lambda org: silo)
+    printed = CliRunner().invoke(app, ["dataset", "inbox", "feed"]).stdout
+    assert "unset AWS_ENDPOINT_URL\n" in printed
 
 
 def test_a_removed_member_delivers_nothing(service, silo, deliver):
