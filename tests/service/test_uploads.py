@@ -57,14 +57,15 @@ def test_nothing_outside_the_folder_is_read_unasked(service, folder, tmp_path):
 
 def test_an_interrupted_upload_resumes(service, silo, folder):
     def interrupt(done, total):
-        if done:
+        if silo.datasets.get("my data").bytes:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         silo.uploads.from_folder(folder, watch=interrupt)
     seen = []
     dataset = upload(service, folder, watch=lambda done, total: seen.append(done))
-    assert (seen[0], dataset.version, dataset.state) == (2 * MIB, 1, "stored")
+    assert (dataset.version, dataset.state) == (1, "stored")
+    assert 2 * MIB <= seen[0] <= seen[-1] == dataset.bytes
 
 
 def test_the_next_version_sends_only_what_changed(service, folder, tmp_path):

@@ -1,5 +1,6 @@
 """Packs a folder here, and stages it for the service to check."""
 
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from silo.model.uploads import UploadInfo
 from silo.store.flow import ahead
 from silo.store.folder import LocalFolder, OutsideLinks
 from silo.store.manifest import Manifest, write_shard
-from silo.store.parts import Piece, cut_into_parts
+from silo.store.parts import cut_into_parts
 from silo.store.writer import PackWriter
 
 PARTS_AT_ONCE = 2
@@ -78,16 +79,30 @@ def send(api: Api, upload: UploadInfo, folder: LocalFolder, watch: Watch) -> Dat
         staged = {"hash": name, "size": len(data)}
         put_signed(lambda: api.call("POST", f"{path}/links", list[str], staged)[0], data)
 
-    def stage(part: list[Piece]) -> str:
+    def advance(number: int, count: int) -> None:
+        nonlocal done
+        with counting:
+            count = min(count, unsent[number])
+            unsent[number] -= count
+            done += count
+            watch(done, total)
+
+    def stage(number: int) -> str:
+        def put_pack(name: str, data: bytes) -> None:
+            put(name, data)
+            advance(number, len(data))
+
+        part = parts[number]
         known = base.at(p for piece in part for p in piece.places(piece.entry.key)) if base else {}
-        with PackWriter(put) as writer:
+        with PackWriter(put_pack) as writer:
             folder.pack(part, writer, known)
         return write_shard(writer.chunks, put).hash
 
     done, total = sum(sizes[: upload.parts]), sum(sizes)
+    unsent, counting = sizes.copy(), threading.Lock()
     watch(done, total)
     with ThreadPoolExecutor(PARTS_AT_ONCE) as pool:
-        staged = ahead(pool, stage, parts[upload.parts :], PARTS_AT_ONCE)
+        staged = ahead(pool, stage, range(upload.parts, len(parts)), PARTS_AT_ONCE)
         for number, shard in enumerate(staged, upload.parts):
             starts = [piece.entry.key for piece in parts[number] if not piece.offset]
             part = {
@@ -97,6 +112,5 @@ def send(api: Api, upload: UploadInfo, folder: LocalFolder, watch: Watch) -> Dat
                 "last": number == len(parts) - 1,
             }
             upload = api.call("PUT", f"{path}/parts/{number}", UploadInfo, part)
-            done += sizes[number]
-            watch(done, total)
+            advance(number, sizes[number])
     return upload.dataset
