@@ -43,7 +43,7 @@ def read(tmp_path):
             ["A=1", "srun --mpi=pmix", "python t.py", "> log 2>&1"],
             "A=1 srun --mpi=pmix python t.py > log 2>&1",
         ),
-        (["echo hi", "&& python t.py --mode", "test"], "echo hi && python t.py --mode test"),
+        (["echo hi", "&& python t.py --mode", "  test"], "echo hi && python t.py --mode test"),
         (["bash -c 'python t.py", "  --lr 1' x"], "bash -c 'python t.py --lr 1' x"),
     ],
 )
@@ -64,11 +64,47 @@ def test_a_command_folds_into_one_line(read, lines, folded, quotes, ending):
         "srun python prepare.py\nsrun python train.py",
         "python prepare.py\ntar cf a b",
         "cat <<END\nx\nEND",
+        "echo $(date)\npython train.py",
+        "cd $(dirname a)/b\n./train",
+        "echo starting \\\n\npython train.py",
+        "LR=0.1\npython train.py --lr $LR",
+        "LR=$(cat lr)\nN=2\npython train.py --lr ${LR}",
+        "python prepare.py --quick\n./train.sh",
+        "python prepare.py --quick\ntrainer_in_a_venv fit",
+        "python prepare.py\nbuild/train",
+        "python prepare.py\n$PYTHON train.py",
+        "python prepare.py\n  ~/venv/bin/python3.12 train.py",
+        "python -m prepare\n  ./train.sh",
+        "free -m\npython train.py",
+        "bash -c prepare.sh\npython train.py",
+        "bash -c 'a b'\npython train.py",
+        "python prepare.py\n  tar cf a b",
+        "python prepare.py\nhttps_proxy=x pip install y",
+        "python prepare.py\n[ -f a ] && exit",
+        "pip install x\ntrain.py",
+        "sudo apt-get install x\npython train.py",
+        "srun -u ./prepare\npython train.py",
+        "uv run prepare\npython train.py",
     ],
 )
 def test_folding_never_swallows_a_step(read, command):
     with pytest.raises(Invalid, match="`script`"):
         read(f"command = '''\n{command}'''")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "~/venv/bin/torchrun --nnodes $N\n./train.py\n/data/train\n$OUTPUT_PATH\nconf/a.yaml",
+        "accelerate launch --multi_gpu\ntrain.py\n+model.depth=50\nSOLVER.BASE_LR 0.1\n64",
+        "python -m\ntorch.distributed.run --standalone\ntrain.py\n  fit\n  org/model",
+        "srun -p gpu --gpus 8\napptainer exec --nv a.sif\nconda run -n ml\npython t.py",
+        "PYTHONPATH=$(pwd)/src\nPATH=a:$PATH\nuv run\npython t.py --n $(nproc)\n--lr 1",
+        "mkdir -p\n$OUTPUT_PATH/logs &&\nfor n in 1 2; do\nbash\nt.sh $n;\ndone",
+    ],
+)
+def test_arguments_and_launched_programs_may_start_a_line(read, command):
+    assert read(f"command = '''\n{command}'''").shell == " ".join(command.split())
 
 
 def test_lines_inside_quotes_and_in_a_script_stay_lines(read):
@@ -91,6 +127,7 @@ def test_where_datasets_are_mounted(read):
     ("text", "complaint"),
     [
         ('command = "x"\ndataset_ids_list = []', "'dataset_ids_list'.*'dataset_id_list'"),
+        ('command = "t.py"\nvenv_path = "v"', "early format.*torchrun"),
         ('Command = "x"', "nearest is 'command'"),
         ('command = "x"\ndataset_id_list = "a"', "`array`.*dataset_id_list"),
         ('command = "x"\ndataset_id_list = ["../etc"]', "cannot name a folder"),

@@ -1,7 +1,9 @@
-"""Turns a launch file's `command` into one line, and refuses where that would lose a step."""
+"""Turns a launch file's `command` into one line, and refuses where that could lose a step."""
 
+import os
 import re
 import shutil
+from dataclasses import dataclass, field
 
 from silo.model.errors import Invalid
 
@@ -16,132 +18,126 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _QUOTED_BREAK = re.compile(r"[ \t]*(?:\\[ \t]*\n\s*|\n\s*(?=--?\w))")
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
-_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*=")
-_SCRIPT = re.compile(r"\S+\.(?:py|sh)")
 
-_OPENERS = frozenset(["if", "then", "elif", "else", "while", "until", "do", "{", "!"])
-_TAKE_ANYTHING = frozenset(
-    [
-        "echo",
-        "printf",
-        "export",
-        "source",
-        ".",
-        "cd",
-        "set",
-        "unset",
-        "true",
-        ":",
-        "mkdir",
-        "touch",
-        "rm",
-        "ls",
-        "cat",
-        "pwd",
-        "hostname",
-        "date",
-        "ulimit",
-        "umask",
-        "module",
-        "nvidia-smi",
-        "wait",
-    ]
+_OPENER = "if|then|elif|else|while|until|do|[{!]"
+_TAKES_ANYTHING = (
+    r"echo|printf|export|source|\.|:|cd|set|unset|true|mkdir|touch|rm|ls|cat|pwd|hostname|date"
+    "|ulimit|umask|module|nvidia-smi|wait"
 )
-_WRAPPERS = frozenset(
-    [
-        "env",
-        "time",
-        "nohup",
-        "exec",
-        "nice",
-        "timeout",
-        "sudo",
-        "srun",
-        "mpirun",
-        "mpiexec",
-        "numactl",
-        "taskset",
-        "stdbuf",
-        "xargs",
-        "nsys",
-        "apptainer",
-        "singularity",
-        "docker",
-        "podman",
-        "horovodrun",
-    ]
+_WRAPPER = (
+    "env|time|nohup|exec|nice|timeout|sudo|srun|mpirun|mpiexec|horovodrun|numactl|taskset|stdbuf"
+    "|xargs|nsys|profile|apptainer|singularity|docker|podman|uv|poetry|pixi|conda|mamba|run"
+    "|bash|sh"
 )
-_PROGRAMS = _TAKE_ANYTHING | frozenset(
-    [
-        "python",
-        "python3",
-        "torchrun",
-        "accelerate",
-        "deepspeed",
-        "pip",
-        "uv",
-        "conda",
-        "bash",
-        "sh",
-        "srun",
-        "exit",
-        "if",
-        "for",
-        "while",
-        "then",
-        "else",
-        "fi",
-        "do",
-        "done",
-    ]
+_PYTHON = r"(.*/)?(python[\d.]*|torchrun|accelerate|deepspeed)"
+_SCRIPT = r""".*\.py["']?"""
+_OPTION = "-[^=]*"
+_PROGRAM = (
+    rf"{_OPENER}|{_TAKES_ANYTHING}|{_PYTHON}|pip3?|uv|conda|bash|sh|srun|exit|for|fi|done"
+    r"""|\[+|.*\.(py|sh)["']?|.*\bbin/.*|[A-Z_][A-Z0-9_]*=.*"""
 )
+_ARGUMENT = r"""(?x)
+    ["']?[\d\[{].* | ["']?[+~]*[\w.@/]+=.*            # 8, [1,2], Hydra's model.depth=50
+  | [A-Z_]+\.[A-Z_.]+                                 # Detectron's SOLVER.BASE_LR
+  | .*\.(ya?ml|jsonl?|toml|txt|csv|cfg|gin|pth?|ckpt|sif)["']?
+  | ["']?(/|~/|\w+://|\$\{?\w*(DIR|PATH|ARGS|OPTS|FLAGS|@)).*"""
+
+
+@dataclass
+class _Step:
+    indent: int = 0
+    words: list[str] = field(default_factory=list)
+    """From its program on."""
+    variables: list[str] = field(default_factory=list)
+    """Those that it sets before its program."""
+
+    def add(self, word: str, indent: int) -> None:
+        if self.words:
+            self.words.append(word)
+        elif assigned := re.match(r"([A-Za-z_]\w*)=", word):
+            self.variables.append(assigned[1])
+        elif not _is(_OPENER, word):
+            self.words, self.indent = [word], indent
+
+    def goes_on_with(self, word: str, indent: int) -> bool:
+        """Whether a line that starts with `word` is surely no step of its own."""
+        words = self.words
+        if not words or _is(r"(-|[12&]?[<>]).*", word) or self._awaits_program():
+            return True
+        if _is(_SCRIPT, word):
+            launched = words[0][0] == "$" or self._has(f"{_PYTHON}|run")
+            return launched and not (self._has(_SCRIPT) or _is(_TAKES_ANYTHING, words[0]))
+        if _is(_PROGRAM, word):
+            return False
+        is_indented = indent > self.indent
+        is_value = is_indented and _is(_OPTION, words[-1])
+        if not is_value and (_is(r"\./[^.]*", word) or shutil.which(os.path.expanduser(word))):
+            return False
+        if _is(_TAKES_ANYTHING, words[0]):
+            return _is(_OPTION, words[-1]) and _is(_ARGUMENT, word)
+        return is_indented or _is(_ARGUMENT, word)
+
+    def _awaits_program(self) -> bool:
+        """After `python -m`, or `srun` and nothing but its options."""
+        words = self.words
+        if words[-1] == "-m" and self._has(f"{_PYTHON}|run") and not self._has(_SCRIPT):
+            return True
+        return all(
+            _is(rf"{_WRAPPER}|[-\d].*|\w+=.*|.*\.sif", word)
+            or (_is(_OPTION, before) and not _is(rf"""{_PROGRAM}|\./.*|["'].*""", word))
+            for before, word in zip(["", *words], words, strict=False)
+        )
+
+    def _has(self, pattern: str) -> bool:
+        return any(_is(pattern, word) for word in self.words)
 
 
 def fold(command: str) -> str:
     """Line breaks become spaces, and comments go."""
-    pieces: list[str] = []
-    step: list[str] = []
-    gap = broken = ""
-    for kind, text in ((token.lastgroup, token[0]) for token in _TOKEN.finditer(command)):
+    pieces, step, outer = list[str](), _Step(), list[_Step]()
+    gap, broken, indent, is_first = "", False, 0, True
+    for token in _TOKEN.finditer(command):
+        kind, text = token.lastgroup, token[0]
         if kind == "stray":
             raise Invalid(f"The command has a {text} that is never closed.", field="command")
         if kind not in ("word", "operator"):
-            gap = " "
-            broken = broken or (kind if kind == "newline" or kind == "joint" else "")
+            gap, broken = " ", broken or kind == "newline"
+            is_first = is_first or kind in ("newline", "joint")
             continue
+        if is_first:
+            indent = token.start() - command.rfind("\n", 0, token.start())
+        if text == "(":
+            outer.append(step)
         if kind == "operator":
-            step = []
-        else:
-            if "<<" in re.sub(r"""'[^']*'|"[^"]*"|<<<""", "", text):
-                raise Invalid("A here-document needs its lines. Put it in `script`, not `command`.")
-            if broken == "newline" and _swallows(step, text):
-                raise Invalid(
-                    f"Folding the command into one line would make {text!r} an argument of "
-                    f"{step[0]!r}. If it is a step, end the line before it with &&, or rename "
-                    "`command` to `script`. If it is an argument, move it up a line.",
-                    field="command",
-                )
-            if step or not (_ASSIGNMENT.match(text) or text in _OPENERS):
-                step.append(text)
+            step = outer.pop() if text == ")" and outer else _Step()
+        elif gap or pieces[-1:] != [")"]:  # Else it is the rest of a word like $(pwd)/data.
+            if broken:
+                _check_break(step, text, indent, command[token.start() :])
+            step.add(text, indent)
+        if "<<" in re.sub(r"""'[^']*'|"[^"]*"|<<<""", "", text):
+            raise Invalid("A here-document needs its lines. Put it in `script`, not `command`.")
         pieces += [gap, _QUOTED_BREAK.sub(" ", text)]
-        gap = broken = ""
+        # A line that starts like `https_proxy=x pip` shows what it is only at its next word.
+        gap, broken, is_first = "", broken and bool(step.words) and _is(r"\w+=.*", text), False
     return "".join(pieces).strip()
 
 
-def _swallows(step: list[str], word: str) -> bool:
-    """Whether a line that starts with `word` looks like a step of its own."""
-    if not step or word[0] in "-<>" or word.startswith(("2>", "1>", "&>")):
-        return False
-    if step[0] in _TAKE_ANYTHING:
-        return True
-    has_script = any(_SCRIPT.fullmatch(earlier) for earlier in step)
-    awaits_program = step[0] in _WRAPPERS or step[1:2] == ["run"] or step[-1] == "-m"
-    if awaits_program and not has_script and _PROGRAMS.isdisjoint(step[1:]):
-        return False
-    if word in _PROGRAMS or _VARIABLE.match(word):
-        return True
-    if step[-1].startswith("-") and "=" not in step[-1]:
-        return False  # The value of an option.
-    is_path = "/" in word or _SCRIPT.fullmatch(word)
-    return bool(shutil.which(word)) and (has_script or not is_path)
+def _check_break(step: _Step, word: str, indent: int, rest: str) -> None:
+    advice = "end the line before it with &&, or rename `command` to `script`"
+    if not step.goes_on_with(word, indent):
+        raise Invalid(
+            f"Folding the command into one line would make {word!r} an argument of "
+            f"{step.words[0]!r}. If it is a step, {advice}. If it is an argument, move it up.",
+            field="command",
+        )
+    for name in () if step.words else step.variables:
+        if not re.match(r"\w+=", word) and re.search(rf"\$\{{?{name}\b", rest):
+            raise Invalid(
+                f"Folding the command into one line would leave ${name} unset. At {word!r}, "
+                f"{advice}.",
+                field="command",
+            )
+
+
+def _is(pattern: str, word: str) -> bool:
+    return bool(re.fullmatch(pattern, word, re.DOTALL))

@@ -88,6 +88,11 @@ def _text(path: Path) -> str:
 
 def _fields(text: str) -> _Fields:
     given, known = tomllib.loads(text), (*_Fields.__struct_fields__, *_FOR_A_SCHEDULER)
+    if "venv_path" in given:
+        raise Invalid(
+            "`venv_path` is from an early format, whose `command` names only the script. Remove "
+            "it, and start the command with `source VENV/bin/activate && torchrun`."
+        )
     for name in given:
         if name not in known:
             [nearest] = get_close_matches(name.lower(), known, 1, cutoff=0)
@@ -98,11 +103,11 @@ def _fields(text: str) -> _Fields:
 def _shell(fields: _Fields) -> str:
     if fields.command is not None and fields.script is not None:
         raise Invalid("It has both `command` and `script`. Keep one.")
-    shell = (fields.script or fold(fields.command or "")).strip()
-    if not shell:
-        raise Invalid("There is nothing to run. Give it a `command` or a `script`.")
-    if "\0" in shell or len(shell.encode()) > MAX_SHELL_BYTES:
+    written = fields.script or fields.command or ""
+    if "\0" in written or len(written.encode()) > MAX_SHELL_BYTES:
         raise Invalid("The command is too long or holds a NUL. Put it in a file, and run that.")
+    if not (shell := (fields.script or fold(written)).strip()):
+        raise Invalid("There is nothing to run. Give it a `command` or a `script`.")
     return shell
 
 
