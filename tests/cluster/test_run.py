@@ -2,12 +2,16 @@ import json
 import os
 import signal
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from silo.cluster.holds import holders, user_name
+from silo.cluster.launch import read_launch
+from silo.cluster.run import perform, prepare
 from silo.cluster.runs import run_folder
+from silo.cluster.supply import Supply
 from silo.local.stack import agent_thread
 from tests.support.programs import need
 
@@ -15,6 +19,12 @@ from tests.support.programs import need
 @pytest.fixture(autouse=True)
 def _bubblewrap():
     need("bwrap")
+
+
+def in_process(site, launch):
+    with ExitStack() as holds:
+        supply = Supply(site.root, None, print, print, offline=True)
+        return perform(prepare(supply, read_launch(launch), holds))
 
 
 def test_a_run_asks_for_its_data_and_records_what_it_used(site):
@@ -102,3 +112,38 @@ def test_the_results_root_is_remembered_offline(site, silo):
     launch = site.launch_file('dataset_id_list = ["data"]\ncommand = "cat $DATA_DIR/data/a"')
     ended = site.offline.json("run", launch, "--no-mount")
     assert ended["folder"].startswith(str(site.folder / "elsewhere"))
+
+
+def test_runs_in_one_slurm_step_share_a_folder_only_to_retry(site, monkeypatch):
+    monkeypatch.setenv("SLURM_JOB_ID", "5")
+    first, second = (site.launch_file('command = "exit $CODE"', name) for name in "ab")
+
+    def run(launch, code=0):
+        monkeypatch.setenv("CODE", str(code))
+        return in_process(site, launch).id.removeprefix("slurm-5-")
+
+    ids = [run(first, 1), run(second), run(first), run(first)]
+    assert ids == ["batch", "batch.2", "batch", "batch.3"]
+    monkeypatch.setenv("SLURM_RESTART_COUNT", "1")
+    assert [run(first), run(second)] == ["batch", "batch.2"]
+
+
+def test_rank_is_set_only_for_a_command_that_uses_it(site, monkeypatch):
+    for name, value in {"SILO_RUN_ID": "r", "NNODES": "4", "NODE_RANK": "3"}.items():
+        monkeypatch.setenv(name, value)
+    assert in_process(site, site.launch_file('command = "exit $RANK"')).exit_code == 3
+    assert in_process(site, site.launch_file('command = "printenv RANK"')).exit_code == 1
+
+
+@pytest.mark.parametrize(("later", "code"), [("", 0), (" && true", 128 + signal.SIGTERM)])
+def test_a_run_that_a_signal_cut_short_has_not_succeeded(site, later, code):
+    launch = site.launch_file(f"command = '''true && sh -c 'kill $PPID' quietly{later}'''")
+    assert in_process(site, launch).exit_code == code
+
+
+def test_a_numbered_name_is_not_taken_from_a_deleted_datasets_cache(site, silo):
+    site.cached("data", {"a": b"old"})
+    silo.datasets.delete("data")
+    site.stored("data", {"a": b"new"})
+    launch = site.launch_file('dataset_id = "data@1"\ncommand = "cat /data/a"')
+    assert site.owner.run("run", launch).stdout == "new"

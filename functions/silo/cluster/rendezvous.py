@@ -18,6 +18,8 @@ class Node:
     rank: int
     count: int
     variables: dict[str, str]
+    is_named: bool
+    """Whether the user chose the run's id."""
     requeued_job: str | None
     """If Slurm has started this job before: how the ids of its runs begin."""
 
@@ -57,8 +59,8 @@ def this_node(env: Mapping[str, str] = os.environ) -> Node:
     run = env.get("SILO_RUN_ID") or (f"slurm-{job}-{step}" if job else _new_id(count))
     if not _RUN_ID.fullmatch(run):
         raise Invalid(f"{run!r} cannot be a run's id. Set SILO_RUN_ID to letters, digits and . _ -")
-    requeued = job and number("SLURM_RESTART_COUNT", default=0) and not env.get("SILO_RUN_ID")
-    return Node(run, rank, count, variables, f"slurm-{job}-" if requeued else None)
+    requeued, is_named = job and number("SLURM_RESTART_COUNT", default=0), env.get("SILO_RUN_ID")
+    return Node(run, rank, count, variables, bool(is_named), f"slurm-{job}-" if requeued else None)
 
 
 def _new_id(nodes: int) -> str:

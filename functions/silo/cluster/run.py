@@ -1,10 +1,12 @@
 """One node's part in a run: hold the versions, record them, run the command, record its end."""
 
 import os
+import re
 import signal
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import chain, count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
@@ -82,13 +84,15 @@ def prepare(supply: Supply, launch: Launch, holds: ExitStack) -> Ready:
             user=user_name(),
             cluster=root.bound().name,
             org=supply.org,
-            launch_file=os.fsencode(launch.path).decode(errors="replace"),
+            launch_file=_path(launch),
             command=launch.shell,
             nodes=node.count,
             inputs=list(map(input_of, launch.datasets, caches)),
             created_at=now(),
         )
     record = folder.create(record)
+    if not (node.is_named or _of(record, launch)):  # Another run took the folder meanwhile.
+        return prepare(supply, launch, holds)
     if {(each.written, each.mount) for each in record.inputs} != set(launch.datasets):
         began = examples([each.written for each in record.inputs]) or "no datasets"
         raise Conflict(f"The run {id} began with {began}. Set SILO_RUN_ID to a new name.")
@@ -120,18 +124,30 @@ def perform(ready: Ready, mount: bool = True, stdout: IO[str] | None = None) -> 
 
 
 def _folder(root: Root, launch: Launch, node: Node) -> RunFolder:
-    """A requeued job goes on in its old folder, even if its step has another number now."""
+    """One Slurm step may start several runs, which must not write over each other's models."""
     own = run_folder(root, node.run)
-    if node.requeued_job and not own.record():
-        earlier = (RunFolder(path) for path in own.path.parent.glob(f"{node.requeued_job}*"))
-        same = [
-            (record.created_at, record.id)
-            for record in (folder.record() for folder in earlier)
-            if record and record.launch_file == str(launch.path)
-        ]
-        if same:
-            return run_folder(root, max(same)[1])
-    return own
+    if node.is_named:
+        return own
+    if node.requeued_job:  # Its step may have another number now.
+        earlier = map(RunFolder, own.path.parent.glob(f"{node.requeued_job}*"))
+        if same := [(r.created_at, r.id) for f in earlier if (r := f.record()) and _of(r, launch)]:
+            return own if node.run in (id for _, id in same) else run_folder(root, max(same)[1])
+
+    def is_open(folder: RunFolder) -> bool:
+        record, last = folder.record(), folder.node(node.rank)
+        has_finished = last and last.exit_code == 0 and not last.signals
+        return not record or (_of(record, launch) and not has_finished)
+
+    later = (run_folder(root, f"{node.run}.{number}") for number in count(2))
+    return next(filter(is_open, chain([own], later)))
+
+
+def _of(record: RunRecord, launch: Launch) -> bool:
+    return record.launch_file == _path(launch)
+
+
+def _path(launch: Launch) -> str:
+    return os.fsencode(launch.path).decode(errors="replace")
 
 
 @contextmanager
@@ -154,6 +170,9 @@ def _job(ready: Ready, mount: bool, stdout: IO[str] | None) -> Iterator[Job]:
             "LOSSY_ARTIFACT_PATH": str(result / LOG),
             "CRUD_ARTIFACT_PATH": str(result / MODEL),
         }
+        # Older files mean the node's rank by it. Libraries would take it for each process's.
+        if re.search(r"\$\{?RANK\b", ready.launch.shell):
+            variables["RANK"] = os.environ.get("RANK") or str(ready.node.rank)
         yield Job(
             ["bash", "-c", SHELL_TRAPS + ready.launch.shell],
             variables,

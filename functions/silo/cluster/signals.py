@@ -24,8 +24,14 @@ sys.exit(127)""",
 )
 """Python's arguments to unblock signals and become the program and argv that follow."""
 
-SHELL_TRAPS = "trap 'exit $?' TERM INT HUP; trap : USR1 USR2; "
-"""Makes a shell wait for the step that was signalled, and then stop with that step's code."""
+SHELL_TRAPS = (
+    '_stop() { (($1)) || [[ $BASH_EXECUTION_STRING == *"$3" ]] && exit $1; exit $2; }; '
+    + "".join(f"""trap '_stop $? {128 + n} "$BASH_COMMAND"' {n:d}; """ for n in FORWARDED[:3])
+    + "trap : USR1 USR2; "
+)
+"""Makes bash wait for the step that was signalled, and then stop with that step's code.
+
+That is 0 only after the last step: a run that left steps out has not succeeded."""
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from silo.cluster.holds import holding
 from silo.cluster.root import Cached, Root
 from silo.model.errors import Conflict, NotFound, SiloError, Unauthorized, Unavailable
-from silo.model.names import Ref
+from silo.model.names import Ref, is_id
 
 if TYPE_CHECKING:
     from silo.client import Silo
@@ -40,7 +40,8 @@ class Supply:
 
     def resolve(self, text: str) -> str:
         """The dataset's id and a version number. Without the service, the newest one cached."""
-        if Ref.parse(text).version is not None:
+        ref = Ref.parse(text)
+        if ref.version and is_id(ref.name):  # A name may have passed to another dataset.
             with suppress(SiloError):
                 return self.root.find(text, self.org).label.ref
         if self._silo:
@@ -50,7 +51,8 @@ class Supply:
                 self.say(str(error))
                 self._silo = None
         label = self.root.find(text, self.org).label
-        self.say(f"Working offline, so {text!r} is {label}, the newest version cached here.")
+        if not ref.version:
+            self.say(f"Working offline, so {text!r} is {label}, the newest version cached here.")
         return label.ref
 
     def hold(self, ref: str, purpose: str, holds: ExitStack) -> Cached:
