@@ -4,10 +4,12 @@ import subprocess
 import pytest
 
 from silo.cluster import holds
+from silo.cluster.claim import KEPT, claim
 from silo.cluster.holds import holders, holding, reserve
 from silo.local.stack import agent_thread
 from silo.model.errors import Conflict, NotFound, SiloError
 from tests.support.programs import until
+from tests.support.sites import as_user
 from tests.support.trees import noise, read_tree, write_tree
 
 KB = {"f": noise(1000)}
@@ -126,3 +128,23 @@ def test_a_hold_ends_with_its_process_or_its_time(site):
     assert holders(cached.folder) == []
     os.mkfifo(cached.folder / "holds/odd")
     assert holders(cached.folder) == ["a job"]
+    os.utime(cached.folder / "holds/odd", (1 << 32, 1 << 32))
+    assert holders(cached.folder) == []
+
+
+def test_what_a_user_leaves_among_the_holds_does_not_stop_eviction(site):
+    cached = site.cached("a", KB)
+    keeper = as_user(site.owner, site.folder, 42000)
+    subprocess.run(["chown", "-R", "42000", site.root.path], check=True)
+    write_tree(cached.folder / "holds", {"theirs/file": b"1"})
+    os.utime(cached.folder / "holds/theirs", (1, 1))
+    keeper.run("cache", "evict", "--free", "1kB")
+    keeper.run("pull", "a")
+    assert read_tree(cached.data) == KB
+
+
+def test_claims_do_not_pile_up(tmp_path):
+    for _ in range(2 * KEPT):
+        with claim(tmp_path / "claims", print) as still_ours:
+            still_ours()
+    assert len(os.listdir(tmp_path / "claims")) == KEPT

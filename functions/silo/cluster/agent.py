@@ -68,11 +68,9 @@ def _tidy(keeper: Keeper, orders: Orders) -> None:
     with _logged("Making room"):
         keeper.delete(orders.withdrawn)
         cluster = orders.cluster
-        for used, most in (
-            (cluster.bytes_used, cluster.max_bytes),
-            (cluster.inodes_used, cluster.max_inodes),
-        ):
-            for victim in keeper.room().trim().victims if most and (used or 0) > most else ():
+        budgets = (cluster.bytes_used, cluster.max_bytes), (cluster.inodes_used, cluster.max_inodes)
+        if any(most and (used or 0) > most for used, most in budgets):
+            for victim in keeper.room().trim().victims:
                 log.info("%s: evicted, %s freed", printable(victim.name), size(victim.bytes))
 
 

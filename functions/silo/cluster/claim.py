@@ -16,6 +16,8 @@ from silo.model.errors import Unavailable
 
 RENEW_SECONDS = 3
 EXPIRY_SECONDS = 30
+KEPT = 20
+"""Older claims are deleted. A few stay, so that no listing misses them all."""
 
 
 @contextmanager
@@ -54,7 +56,9 @@ def _acquire(folder: Path, waiting: Callable[[str], None]) -> int:
         if seen != (number, renewed):
             seen, since = (number, renewed), time.monotonic()
         if not holder or is_dead(holder) or time.monotonic() - since > EXPIRY_SECONDS:
-            if _create(folder / str(number + 1)):
+            # A number that we could create may be one that was deleted while we slept.
+            if _create(folder / str(number + 1)) and _highest(folder) == number + 1:
+                (folder / str(number + 1 - KEPT)).unlink(missing_ok=True)
                 return number + 1
         else:
             waiting(holder.rpartition(" ")[0])

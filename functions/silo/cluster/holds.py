@@ -82,7 +82,7 @@ def holders(folder: Path, running_only: bool = False) -> list[str]:
     for name in sorted(names):
         with suppress(FileNotFoundError):
             hold, touched = _read(folder / HOLDS / name)
-            fresh = now - touched < min(hold.seconds, MAX_SECONDS)
+            fresh = abs(now - touched) < min(hold.seconds, MAX_SECONDS)
             if hold.process is None:
                 alive = fresh and not running_only
             else:

@@ -55,8 +55,9 @@ def _empty_trash(folder: Path) -> None:
     if tree := read_cached(trash):
         usage.forget(tree)
         _delete_listed(tree)
-    for name in (HOLDS, "manifest"):
-        discard(trash / name)
+    discard(trash / "manifest")
+    # Any user may have put anything among the holds. What cannot go is set aside with the strays.
+    shutil.rmtree(trash / HOLDS, ignore_errors=True)
     for name in (WITHDRAWN, "cache.json"):
         (trash / name).unlink(missing_ok=True)
     try:
