@@ -88,6 +88,16 @@ def test_a_guest_uses_the_cluster_but_does_not_run_it(site, silo, guest):
     assert (site.root.trees(), list(guest.clusters.list())) == ([], [])
 
 
+def test_a_pin_ends_when_its_organisation_could_no_longer_unpin(site, silo, guest):
+    for name in ("closed", "open"):
+        site.cached(name, {"a": b"1"}), silo.datasets.share(name, "public")
+        guest.caches.pin(f"default/{name}", "gpu")
+    silo.datasets.share("closed", "private")
+    assert [c.name for c in site.keeper.check_in().wanted if c.pinned] == ["open"]
+    silo.clusters.unshare("gpu", "guests")
+    assert [c.pinned for c in site.keeper.check_in().wanted] == [False, False]
+
+
 def test_a_bare_name_is_never_another_organisations(site, silo, guest):
     theirs = site.stored("data", {"a": b"1"}, guest)
     guest.datasets.share("data", "public")

@@ -1,5 +1,6 @@
 """What an agent may ask and say."""
 
+from contextlib import suppress
 from typing import Annotated, Literal
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from silo.aws.writes import Update
 from silo.model.base import now
 from silo.model.clusters import FILLING, WANTED, Cache, CacheInfo, Cluster, Orders, Withdrawal
 from silo.model.errors import Conflict, NotFound, Unauthorized
-from silo.service import caches, clusters, links
+from silo.service import caches, clusters, datasets, links
 from silo.service.access import Agent
 from silo.service.secrets import matches, owner_of
 
@@ -107,6 +108,7 @@ def _review(cloud: Cloud, cluster: Cluster) -> tuple[list[caches.Joined], list[W
     records = list(cloud.table.query(Cache, cluster=cluster.id))
     present = [cache for cache in records if cache.state != "evicted"]
     kept = [joined for joined in caches.join(cloud, present) if caches.may_stay(*joined, cluster)]
+    kept = [_without_lost_pins(cloud, joined, cluster) for joined in kept]
     staying = {joined.cache.version for joined in kept}
     gone = [cache for cache in records if cache.withdrawn] + [
         cache
@@ -116,6 +118,16 @@ def _review(cloud: Cloud, cluster: Cluster) -> tuple[list[caches.Joined], list[W
     # An import that found nothing new gives its number back, and a later version takes it.
     numbers = {(j.cache.dataset, j.cache.number) for j in kept if j.version.manifest}
     return kept, [_withdrawal(c) for c in gone if (c.dataset, c.number) not in numbers]
+
+
+def _without_lost_pins(cloud: Cloud, joined: caches.Joined, cluster: Cluster) -> caches.Joined:
+    """An organisation that has lost the cluster or the dataset could never unpin it."""
+    cache, dataset, version = joined
+    for org in cache.pinned_by if cache.state in WANTED else ():
+        if not (cluster.serves(org) and datasets.may_read(org, dataset, version)):
+            with suppress(Conflict):
+                cache = caches.set_pin(cloud, cache, org, False)
+    return joined._replace(cache=cache)
 
 
 def _cache(agent: Agent, dataset: str, version_id: str) -> Cache:
