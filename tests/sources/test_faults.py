@@ -208,6 +208,11 @@ def test_a_store_that_wants_the_bucket_in_its_host_name(store, imported, tree, m
     assert tree(imported(endpoint=f"http://{typed}:{port}/")) == store.objects
 
 
+def test_a_store_without_tls_is_told_apart(store, imported):
+    with pytest.raises(Invalid, match="write http://"):
+        imported(endpoint=store.url.replace("http", "https"))
+
+
 def test_a_url_may_name_one_object(store, imported, tree):
     store.objects = {"p/a.csv": b"1", "p/a.csv.bak": b"2", "p/b": b"3"}
     dataset = imported(" s3://data/p/a.csv ", name="  my  table ")
