@@ -84,7 +84,7 @@ def _is_plain(chunk: Chunk) -> bool:
 
 
 def _bytes_of(chunk: Chunk | None) -> tuple[object, ...] | None:
-    return chunk and (chunk.hash, chunk.length, chunk.pack, chunk.position, chunk.stored)
+    return (chunk.hash, chunk.length, chunk.pack, chunk.position, chunk.stored) if chunk else None
 
 
 def _check_pack(name: str, pack: bytes, chunks: list[Chunk]) -> None:
