@@ -53,6 +53,16 @@ def test_the_last_node_to_end_stores_the_run(site, shell, silo):
     ]
 
 
+def test_a_node_that_did_not_come_back_is_missing_whatever_it_did_before(site, shell):
+    launch = site.launch_file(f'command = "{WRITE}"')
+    for rank in (1, 0, 0):
+        shell.run(
+            "run", launch, "--no-push", env={"SILO_RUN_ID": "r", "NNODES": 2, "NODE_RANK": rank}
+        )
+    [result] = shell.json("results", "push")
+    assert (result["missing_nodes"], result["exit_code"]) == ([1], None)
+
+
 def test_a_signalled_run_is_stored(site, shell, silo):
     launch = site.launch_file(f'command = "{WRITE}; echo up; while :; do sleep 0.05; done"')
     with shell.start("run", launch, stdout=subprocess.PIPE) as job:

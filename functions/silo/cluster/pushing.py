@@ -120,9 +120,10 @@ def _awaited(folder: RunFolder, count: int, nodes: list[NodeRecord]) -> int:
 
 
 def _current(nodes: list[NodeRecord]) -> list[NodeRecord]:
-    """After a requeue, those that have come back."""
+    """After a requeue, those that have come back. One that missed an attempt counts fewer."""
     attempt = max((node.attempt for node in nodes), default=0)
-    return [node for node in nodes if node.attempt == attempt]
+    begun = min((node.started_at for node in nodes if node.attempt == attempt), default=0)
+    return [n for n in nodes if n.attempt == attempt or (n.ended_at or n.started_at) > begun]
 
 
 def _probe(silo: Silo, seconds: int) -> None:
@@ -138,7 +139,7 @@ def _probe(silo: Silo, seconds: int) -> None:
 
 
 def _about_run(record: RunRecord, nodes: list[NodeRecord]) -> dict[str, object]:
-    ended = [node for node in nodes if node.ended_at is not None]
+    ended = [node for node in _current(nodes) if node.ended_at is not None]
     ended.sort(key=lambda node: node.ended_at or 0)
     missing = sorted(set(range(record.nodes)) - {node.rank for node in ended})
     failures = (node.exit_code for node in ended if node.exit_code)
