@@ -141,6 +141,7 @@ def test_what_a_user_leaves_among_the_holds_does_not_stop_eviction(site):
     keeper.run("cache", "evict", "--free", "1kB")
     keeper.run("pull", "a")
     assert read_tree(cached.data) == KB
+    assert len(list(cached.folder.parent.glob("kept-*/holds/theirs/file"))) == 1
 
 
 def test_claims_do_not_pile_up(tmp_path):

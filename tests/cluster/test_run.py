@@ -98,7 +98,8 @@ def test_a_signalled_step_saves_its_work_and_no_later_step_runs(site, send):
     options = {"stdout": subprocess.PIPE, "start_new_session": True, "env": {"SILO_RUN_ID": "r"}}
     with site.offline.start("run", launch, **options) as job:
         job.stdout.readline()
-        assert "run r of" in holders(cached.folder)[0]
+        [holder] = holders(cached.folder)
+        assert "run r of" in holder
         send(job.pid, signal.SIGTERM)
         assert job.stdout.read() == b"saved\n"
     assert job.returncode == 9

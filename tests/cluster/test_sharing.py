@@ -7,6 +7,8 @@ import pytest
 
 from silo.client.login import Login, login_file, save_login
 from silo.cluster.agent import run_agent
+from silo.cluster.holds import user_name
+from silo.cluster.runs import run_folder
 from silo.local.stack import agent_thread
 from silo.model.errors import Conflict, Forbidden, Invalid, NotFound, SiloError, Unauthorized
 from tests.support.programs import shell_for
@@ -45,6 +47,16 @@ command = "cat /data/default/open/a /data/own/a && ls -A {site.root.path}/datase
         user.command = (*user.command[: -len(site.offline.command)], "cat")
         user.run(secret.data / "a", code=code)
     assert sorted(site.states(guest)) == ["open@1", "own@1"]
+
+
+def test_a_results_folder_that_another_user_made_first_is_refused(site, guest):
+    planted = site.root.results() / user_name()
+    planted.mkdir()
+    os.chown(planted, 42002, GUESTS)
+    for mode in (0o1777, 0o1770):
+        planted.parent.chmod(mode)
+        with pytest.raises(Forbidden, match="someone else"):
+            run_folder(site.root, "r")
 
 
 def test_without_a_group_a_private_fill_fails(site, silo):

@@ -89,7 +89,7 @@ def holders(folder: Path, running_only: bool = False) -> list[str]:
                 alive = (fresh and not is_dead(hold.process)) or is_suspended(hold.process)
             if alive and touched:
                 found.append(hold.holder)
-    return found
+    return list(dict.fromkeys(found))
 
 
 def touch(cached: Cached) -> None:

@@ -56,8 +56,12 @@ def _empty_trash(folder: Path) -> None:
         usage.forget(tree)
         _delete_listed(tree)
     discard(trash / "manifest")
-    # Any user may have put anything among the holds. What cannot go is set aside with the strays.
-    shutil.rmtree(trash / HOLDS, ignore_errors=True)
+    # Any user may have made folders among the holds. Those are set aside like other strays.
+    for hold in list((trash / HOLDS).glob("*")):
+        with suppress(OSError):
+            hold.unlink()
+    with suppress(OSError):
+        (trash / HOLDS).rmdir()
     for name in (WITHDRAWN, "cache.json"):
         (trash / name).unlink(missing_ok=True)
     try:

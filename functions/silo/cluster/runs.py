@@ -130,8 +130,8 @@ def own_folder(root: Root) -> Path:
             f"Cannot make {folder}: {error.strerror}. Have it made for you, or have the results "
             "root changed with `silo cluster set --results-root`."
         ) from error
-    open_to_all = folder.parent.stat().st_mode & stat.S_IWOTH
-    if open_to_all and folder.lstat().st_uid not in (os.geteuid(), 0):
+    others_may_make_it = folder.parent.stat().st_mode & (stat.S_IWOTH | stat.S_ISVTX)
+    if others_may_make_it and folder.lstat().st_uid not in (os.geteuid(), 0):
         raise Forbidden(f"{folder} belongs to someone else. Ask the cluster's owner to move it.")
     return folder
 
