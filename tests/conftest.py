@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -7,6 +8,8 @@ pytest_plugins = ["tests.support.fixtures"]
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("quick")
+
+gc.set_threshold(50_000)  # moto and botocore keep large heaps, which are slow to rescan.
 
 # No test may see the developer's login or reach their AWS account.
 for name in [name for name in os.environ if name.startswith(("AWS_", "SILO_"))]:
