@@ -13,7 +13,10 @@ from schemathesis.specs.openapi import checks as openapi
 
 from silo.handlers.api import app, routes
 from silo.handlers.api.document import document
+from silo.service import zips
+from silo.store.folder import LocalFolder
 from tests.api import reference
+from tests.support.trees import write_tree
 
 TRUTH = [
     checks.not_a_server_error,
@@ -78,8 +81,21 @@ def test_no_reply_is_an_error_or_contradicts_the_document(
     dataset, keeper = service.imported(store), service.keeper(tmp_path / "root")
     service.pulled(dataset.ref, keeper)
     agent = silo.clusters.rotate("gpu")
-    real = {"version_id": dataset.version_id, "cluster_id": agent.id, "cluster": agent.name}
-    real |= dict.fromkeys(("ref", "dataset", "dataset_id"), dataset.id)
+    silo.containers.create("gpu", "gpu", dataset=dataset.ref)
+    outputs = LocalFolder(write_tree(tmp_path / "run", {"model/w": b"1"}))
+    silo.results.push(outputs, dict.fromkeys(("run", "origin", "experiment", "user"), "r1"))
+    service.drain()
+    monkeypatch.setattr(zips, "WAIT_SECONDS", 0)
+    # Half the requests name things that exist, so that they get past "not found".
+    real = {
+        **dict.fromkeys(("ref", "dataset", "dataset_id"), dataset.id),
+        **dict.fromkeys(("version_id", "since"), dataset.version_id),
+        **dict.fromkeys(("cluster_id", "cluster", "name"), "gpu"),
+        "clusters": ["gpu"],
+        "run": "r1",
+        "bucket": "data",
+        "email": "ada@example.com",
+    }
     served = json.loads(urllib3.request("GET", f"{service.url}/v1/openapi.json").data)
     answered = set()
 
@@ -92,13 +108,16 @@ def test_no_reply_is_an_error_or_contradicts_the_document(
         def call(case, made_up):
             if not made_up:
                 case.query.pop("org", None)
+                case.headers.pop("Idempotency-Key", None)
                 for place in (case.path_parameters, case.query, case.body):
                     if isinstance(place, dict):
                         place.update({name: real[name] for name in real.keys() & place.keys()})
             if isinstance(case.body, dict) and "bucket" in case.body:
                 case.body["endpoint"] = store.url
             signed = {"Authorization": f"Bearer {token}"}
-            reply = case.call_and_validate(service.url, headers=signed, checks=TRUTH)
+            reply = case.call_and_validate(
+                service.url, headers=signed, checks=TRUTH, allow_redirects=False
+            )
             if reply.status_code == 200:
                 answered.add(operation.label)
 

@@ -4,6 +4,7 @@ import html
 import re
 import tomllib
 
+from silo.service import zips
 from silo.store.folder import LocalFolder
 from tests.console.browsing import Visitor
 from tests.console.scale import Measured, add_datasets, give_files
@@ -46,6 +47,7 @@ def test_every_link_works_and_names_stay_text(service, silo, visitor, store, tmp
         waiting += [href for href in fresh if "org=default" in href]
 
     assert showing > 20
+    assert "<img src=x" not in visitor.get("/cache", 404, params={"dataset": f"`{HOSTILE}"}).text
 
 
 def test_a_failure_is_explained_and_retried(service, visitor, store):
@@ -104,6 +106,22 @@ def test_sharing_pinning_deleting_and_restoring(service, silo, visitor, store, t
     assert "Restore" in text(visitor.get("/datasets?show=deleted"))
     visitor.post(f"{path}/restore")
     assert silo.datasets.get("Images").access == "private"
+
+
+def test_a_zip_that_takes_a_while_gets_a_waiting_page(
+    service, silo, visitor, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(zips, "WAIT_SECONDS", 0)
+    outputs = LocalFolder(write_tree(tmp_path, {"model/w": b"1"}))
+    silo.results.push(outputs, dict.fromkeys(("run", "origin", "experiment", "user"), "r1"))
+    service.drain()
+
+    waiting = visitor.get("/results/r1/zip")
+    service.drain()
+
+    assert "starts by itself" in text(waiting)
+    assert waiting.headers["Refresh"] == "1"
+    assert visitor.get("/results/r1/zip").content.startswith(b"PK")
 
 
 def test_a_prepared_dataset_shows_its_masks(service, silo, visitor, store, tmp_path):

@@ -32,7 +32,7 @@ def test_a_link_signs_one_browser_in(service, silo):
 
     second.http.head(link)
     assert "Organisation menu: lab &amp; co" in first.get(path).text
-    assert "The link is used or expired" in second.get(path, 401).text
+    assert "used or expired. Run <code>silo console</code>" in second.get(path, 401).text
     assert signed_in(first)
     assert not signed_in(second)
 

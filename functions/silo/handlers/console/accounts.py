@@ -22,12 +22,7 @@ def enter() -> Reply:
 
 @app.post("/sign-in", summary="Sign in with a token, an invite or a link")
 def sign_in() -> Reply:
-    try:
-        token = _begin(visit().typed("secret"))
-    except SiloError as error:
-        error.field = "secret"
-        raise
-    if token:
+    if token := _begin(visit().typed("secret")):
         return page("welcome", token=token)
     return redirect(url("/datasets") if visit().back.startswith("/enter") else None)
 
@@ -91,7 +86,11 @@ def show_activity(actor: OrgMember) -> Reply:
 
 def _begin(secret: str) -> str | None:
     present = visit().caller
-    session, token = sessions.begin(cloud(), secret, present)
+    try:
+        session, token = sessions.begin(cloud(), secret, present)
+    except SiloError as error:
+        error.field = "secret"
+        raise
     if present:
         sessions.end(present, visit().session)
     visit().sign_in(session)

@@ -9,6 +9,7 @@ from aws_lambda_powertools.event_handler import Response
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from silo.handlers.api.problems import MAX_DETAIL
 from silo.handlers.console.app import app, query, visit
 from silo.handlers.console.assets import asset
 from silo.model.base import DAY, HOUR, MINUTE
@@ -64,7 +65,8 @@ def _complaint(field: str) -> str | None:
 
 def _prose(message: object) -> Markup:
     """Messages put commands in backticks."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(str(message)[:4000])))
+    escaped = str(escape(str(message)[:MAX_DETAIL]))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escaped))
 
 
 def _ago(moment: datetime) -> str:
