@@ -6,6 +6,8 @@ import os
 import pkgutil
 import sys
 
+from typer import Typer
+
 import silo.cli
 from silo.cli.app import app
 from silo.cli.output import say
@@ -15,15 +17,20 @@ from silo.model.errors import SiloError
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name need not fit the locale.
-    for module in pkgutil.iter_modules(silo.cli.__path__, "silo.cli."):
-        importlib.import_module(module.name)
     try:
-        app(prog_name="silo")
+        gather_commands()(prog_name="silo")
     except Exception as error:
         if os.environ.get("SILO_DEBUG"):
             raise
         say(f"Error: {_explain(error)}")
         sys.exit(1)
+
+
+def gather_commands() -> Typer:
+    """Each module in this package adds its commands to `app`."""
+    for module in pkgutil.iter_modules(silo.cli.__path__, "silo.cli."):
+        importlib.import_module(module.name)
+    return app
 
 
 def _explain(error: Exception) -> str:
