@@ -8,7 +8,6 @@ from pathlib import Path
 from silo.model.errors import Conflict
 from silo.store.chunks import CHUNK_BYTES, Chunk
 from silo.store.disk import name_guard
-from silo.store.fetch import THREADS as THREADS
 from silo.store.fetch import fetch, read_if_intact, write_chunk
 from silo.store.reader import Packs
 
