@@ -84,6 +84,7 @@ def test_spellings_of_a_repository(typed, page, revision, prefix):
         ("/b/", ["b/c.jpg", "b/[1].txt"]),
         ("**/b", ["b/c.jpg", "b/[1].txt"]),
         ("*b", []),
+        ("?", []),
         ("a", []),
     ],
 )

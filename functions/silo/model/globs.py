@@ -30,6 +30,6 @@ def _meanings(typed: str) -> set[str]:
     pattern = typed + "*" if typed.endswith("/") else typed
     globs = {pattern, pattern.removeprefix("./").lstrip("/")}
     # `*/.git` names folders as much as `.git` does, but `*.parquet` names only files.
-    if "*" not in pattern.rpartition("/")[2]:
+    if not re.search(r"[*?\[][^/]*\Z", pattern):
         globs |= {f"{glob}/*" for glob in globs}
     return globs | {glob.replace("**/", "") for glob in globs}  # It may stand for no folder at all.
