@@ -15,7 +15,9 @@ def test_the_pages_script_restores_a_dataset_without_silo(service, silo, tmp_pat
     dataset = silo.uploads.from_folder(original)
     service.drain()
     keys = [item["Key"] for item in service.s3.list_objects_v2(Bucket="silo")["Contents"]]
-    write_tree(tmp_path, {k: service.s3.get_object(Bucket="silo", Key=k)["Body"].read() for k in keys})
+    write_tree(
+        tmp_path, {k: service.s3.get_object(Bucket="silo", Key=k)["Body"].read() for k in keys}
+    )
     [script] = re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)
     arguments = (tmp_path / "datasets" / dataset.id, "1", tmp_path / "restored")
     subprocess.run([sys.executable, "-c", script, *arguments], check=True)
