@@ -75,6 +75,9 @@ def send(api: Api, upload: UploadInfo, folder: LocalFolder, watch: Watch) -> Dat
     parts = list(cut_into_parts(folder.entries))
     sizes = [sum(piece.length for piece in part) for part in parts]
 
+    done, total = sum(sizes[: upload.parts]), sum(sizes)
+    unsent, counting = sizes.copy(), threading.Lock()
+
     def put(name: str, data: bytes) -> None:
         staged = {"hash": name, "size": len(data)}
         put_signed(lambda: api.call("POST", f"{path}/links", list[str], staged)[0], data)
@@ -98,8 +101,6 @@ def send(api: Api, upload: UploadInfo, folder: LocalFolder, watch: Watch) -> Dat
             folder.pack(part, writer, known)
         return write_shard(writer.chunks, put).hash
 
-    done, total = sum(sizes[: upload.parts]), sum(sizes)
-    unsent, counting = sizes.copy(), threading.Lock()
     watch(done, total)
     with ThreadPoolExecutor(PARTS_AT_ONCE) as pool:
         staged = ahead(pool, stage, range(upload.parts, len(parts)), PARTS_AT_ONCE)
