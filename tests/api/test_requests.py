@@ -10,6 +10,7 @@ import boto3
 import pytest
 import urllib3
 
+from silo.aws.writes import Update
 from silo.client import Silo
 from silo.model.errors import Invalid
 from silo.service import idempotency, orgs
@@ -182,3 +183,23 @@ def test_the_api_starts_without_the_console():
     check = "import sys, silo.handlers.api; sys.exit('jinja2' in sys.modules)"
 
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+def test_an_old_secret_does_not_open_a_kept_reply_without_its_key(service):
+    def once(key, reply=b""):
+        return idempotency.once(service.cloud, b"spent invite", key, b"", lambda: reply)
+
+    def ids():
+        return {row["id"]["S"] for row in whole_table() if "nonce" in row}
+
+    table = service.cloud.table
+    once("lost", b"a new token")
+    [theirs] = ids()
+    once("guess")
+    [ours] = ids() - {theirs}
+    kept, own = (table.get(idempotency.Attempt, id=id) for id in (theirs, ours))
+
+    table.write(Update(own, set={"nonce": kept.nonce, "reply": kept.reply}))
+
+    assert once("lost") == b"a new token"
+    assert once("guess") != b"a new token"

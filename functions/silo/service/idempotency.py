@@ -31,10 +31,10 @@ class StillRunning(Unavailable):
 
 
 def once(cloud: Cloud, secret: bytes, key: str, request: bytes, run: Callable[[], bytes]) -> bytes:
-    """`secret` is the caller's. It is never stored, and nothing here can be read without it."""
-    own = blake3(secret, derive_key_context="silo idempotency").digest()
+    """Neither the caller's `secret` nor `key` is stored, and reading a reply takes both."""
+    own = blake3(key.encode() + b"\0" + secret, derive_key_context="silo idempotency").digest()
     attempt = Attempt(
-        id=blake3(b"key " + key.encode(), key=own).hexdigest(),
+        id=blake3(b"id", key=own).hexdigest(),
         request=blake3(b"request " + request, key=own).hexdigest(),
         nonce=os.urandom(16).hex(),
         expires=now() + LEASE,
