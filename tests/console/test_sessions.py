@@ -137,3 +137,11 @@ def test_odd_input_is_never_a_server_error(visitor):
             assert visitor.get(path, None, params=dict.fromkeys(query, text)).status_code < 500
         for path in set(pages("POST")) - {"/sign-out"}:
             assert visitor.post(path, None, **dict.fromkeys(form, text)).status_code < 500
+
+
+def test_a_forged_form_cannot_fill_in_a_real_one(visitor):
+    forged = {"csrf": "", "back": "/datasets/new", "endpoint": "thief.example"}
+
+    reply = visitor.post("/imports/bucket?odd=%00", 403, {"Sec-Fetch-Site": "same-site"}, **forged)
+
+    assert "thief.example" not in reply.text

@@ -48,11 +48,11 @@ def submitted(kind: type[M], **given: object) -> M:
 
 
 def _guard(app: APIGatewayHttpResolver, next_middleware: NextMiddleware) -> Response[str]:
-    screen.check_url(app.current_event.raw_event)
     if app.current_event.http_method != "GET":
-        visit().check_form()
+        visit().check_form()  # First: any other refusal fills a page's fields from this form.
         for name, values in visit().form.items():
             screen.check_value("".join(values), name)
+    screen.check_url(app.current_event.raw_event)
     return next_middleware(app)
 
 
