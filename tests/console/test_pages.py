@@ -6,7 +6,7 @@ import tomllib
 
 from silo.service import zips
 from silo.store.folder import LocalFolder
-from tests.console.browsing import Visitor
+from tests.console.browsing import Visitor, chromium
 from tests.console.scale import Measured, add_datasets, give_files
 from tests.prepare.kit import CHAT, Bench, conversation, jsonl
 from tests.support.fake_store import error
@@ -153,3 +153,57 @@ def test_pages_read_no_more_as_datasets_and_files_grow(service, visitor, store, 
     assert max(requests for requests, records in few.values()) <= 30
     second = visitor.get(next(href for href in links(visitor.get("/")) if "after=" in href))
     assert re.findall(r"set-\d+", text(second))[0] == "set-00024"
+
+
+def test_a_refusal_is_shown_though_its_page_has_moved(service, visitor, store):
+    store.objects = {"a": b"1"}
+    dataset = service.imported(store)
+    stop = f"/datasets/{dataset.ref}/cancel"
+    reason = re.search(r'role="alert">([^<]+)', visitor.post(stop, 409).text)[1]
+
+    assert reason in visitor.post(stop, back=f"/versions/{dataset.version_id}").text
+
+
+def test_a_refused_import_asks_again_for_the_secrets_that_were_given(visitor):
+    form = {"back": "/datasets/new", "bucket": "Bad Bucket!"}
+    keys = {"access_key_id": "id", "secret_access_key": "s3cret", "session_token": "t0ken"}
+
+    plain = visitor.post("/imports/bucket", 422, **form).text
+    keyed = visitor.post("/imports/bucket", 422, **form, **keys).text
+
+    assert (plain.count("Paste it again"), keyed.count("Paste it again")) == (0, 2)
+    assert "<details>" in plain
+    assert "<details open>" in keyed
+    assert not re.search("s3cret|t0ken", keyed)
+
+
+def test_a_refused_cache_form_keeps_its_clusters(service, silo, visitor, store):
+    store.objects = {"a": b"1"}
+    dataset = service.imported(store)
+    east, _ = silo.clusters.register("east"), silo.clusters.register("west")
+    form = {"back": f"/cache?dataset={dataset.id}", "dataset": "gone", "clusters": east.id}
+
+    refused = visitor.post("/caches", 404, **form)
+
+    assert re.findall(r'name="clusters" value="(\S+)" checked', refused.text) == [east.id]
+
+
+def test_keys_for_a_retry_may_be_temporary_and_outlast_live_updates(service, silo, visitor, store):
+    store.objects = {"a": b"1"}
+    dataset = service.imported(store, "data")
+    visitor.post("/caches", dataset=dataset.id, clusters=silo.clusters.register("gpu").id)
+    store.objects["b"] = b"2"
+    visitor.post("/imports/bucket", bucket="data", endpoint=store.url)
+    store.tamper = lambda request, key, reply: error(403, "AccessDenied")
+    service.drain()
+    with chromium() as browser:
+        page = browser.new_page()
+        page.goto(silo.tokens.console_link())
+        page.get_by_role("link", name="data", exact=True).click()
+
+        page.get_by_label("Session token").fill("temporary")
+        page.get_by_label("Session token").blur()
+        page.locator("[data-live]").evaluate_all("all => all.forEach(p => p.dataset.old = '')")
+        page.wait_for_selector("#head:not([data-old])")
+
+        assert page.get_by_label("Session token").input_value() == "temporary"

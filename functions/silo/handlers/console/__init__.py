@@ -40,6 +40,8 @@ def respond(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
     if visit.refusal or visit.revealed:
         app.context["visit"] = visit
         reply = app.resolve(_getting(visit.back, event), context)
+        if visit.refusal and "Location" in reply["headers"]:
+            visit.announce(str(visit.refusal))
     https = {"Strict-Transport-Security": "max-age=31536000"} if visit.secure else {}
     return reply | {"headers": HEADERS | https | reply["headers"], "cookies": visit.new_cookies}
 

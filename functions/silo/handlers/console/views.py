@@ -32,7 +32,7 @@ def page(template: str, status: int = 200, **values: object) -> Reply:
 def redirect(to: str | None = None, notice: str = "") -> Reply:
     """By default, to the page that the form was on."""
     if notice:
-        visit().set_cookie("notice", notice[:300], MINUTE)
+        visit().announce(notice)
     return Response(303, _HTML, "", headers={"Location": to or visit().back})
 
 

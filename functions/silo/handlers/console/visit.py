@@ -8,6 +8,7 @@ from urllib.parse import parse_qs, quote, unquote
 
 from silo.handlers.api.screen import body_of
 from silo.handlers.runtime import cloud
+from silo.model.base import MINUTE
 from silo.model.errors import Forbidden, SiloError
 from silo.service import sessions
 from silo.service.access import Actor, Caller
@@ -79,6 +80,10 @@ class Visit:
     def sign_in(self, session: str) -> None:
         self.set_cookie("session", session, sessions.SESSION_LIFE if session else 0)
         self.session, self.caller = session, sessions.resume(cloud(), session)
+
+    def announce(self, notice: str) -> None:
+        """Leaves a line for the next page to show."""
+        self.set_cookie("notice", notice[:300], MINUTE)
 
     def cookie(self, name: str) -> str:
         # API Gateway moves cookies into a list of their own. Local mode leaves them in the header.

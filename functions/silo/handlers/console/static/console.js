@@ -48,6 +48,7 @@ addEventListener("pageshow", () => {
 const FOCUSABLE = "a, button, input, select, summary, [tabindex]";
 const inUse = (part) =>
   part.querySelector(":popover-open, form[aria-busy], input:focus, [aria-invalid]") ||
+  [...part.querySelectorAll("input")].some((input) => input.value !== input.defaultValue) ||
   (!getSelection().isCollapsed && getSelection().containsNode(part, true));
 
 function swap(part, fresh) {
