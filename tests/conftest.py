@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 
 import pytest
 from hypothesis import settings
@@ -10,6 +11,9 @@ settings.register_profile("quick", derandomize=True, deadline=None, database=Non
 settings.load_profile("quick")
 
 gc.set_threshold(50_000)  # moto and botocore keep large heaps, which are slow to rescan.
+
+# A shell starts background jobs with Ctrl-C ignored, which the commands under test would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # No test may see the developer's login or reach their AWS account.
 for name in [name for name in os.environ if name.startswith(("AWS_", "SILO_"))]:

@@ -1,5 +1,6 @@
 """The real command, the local stack and MinIO."""
 
+import json
 import signal
 import subprocess
 import sys
@@ -28,7 +29,11 @@ def library(stack, minio):
         "stored",
         len(objects),
     )
-    [cache] = stack.shell.json("cache", "add", "python library", "--cluster", "local", "--wait")
+    added = stack.shell.run(
+        "cache", "add", "python library", "--cluster", "local", "--wait", "--json"
+    )
+    [cache] = json.loads(added.stdout)
+    assert "local will fetch" in added.stderr
     assert cache["state"] == "available"
     return objects
 

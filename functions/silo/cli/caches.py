@@ -32,7 +32,12 @@ def add(
     """Ask for a dataset on some clusters, even while it is importing."""
     silo = connect(org)
     caches = silo.caches.add(dataset, cluster or [cluster_of(None, root)], follow=follow, pin=pin)
-    for waiting in (cache for cache in caches if cache.state == "queued"):
+    queued = {cache.cluster_id: cache for cache in caches if cache.state == "queued"}
+    for transfer in silo.caches.transfers(caches[0].ref) if queued and caches[0].manifest else ():
+        if transfer.cluster_id in queued:
+            most = "" if transfer.exact else "at most "
+            say(f"{transfer.cluster} will fetch {most}{size(transfer.bytes)}.")
+    for waiting in queued.values():
         if waiting.cluster_state != "live":
             say(f"No agent is running on {waiting.cluster}. This waits until `silo agent` does.")
     if wait:

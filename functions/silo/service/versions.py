@@ -316,8 +316,8 @@ def _base_for(
     base = cloud.table.get(Version, id=dataset.stored or "")
     if base and base.source.location != source.location and not replace_source:
         raise Conflict(
-            f"{dataset.name!r} comes from {base.source.location}. Choose another --name, or "
-            "pass --replace-source to make this its next version.",
+            f"{dataset.name!r} comes from {base.source.location}. Choose another name, or "
+            "replace the source (--replace-source) to make this its next version.",
             field="name",
         )
     return base.id if base and base.epoch == dataset.epoch else None
