@@ -10,6 +10,7 @@ turn by a quarter or more is not run again.
 import argparse
 import itertools
 import json
+import mmap
 import os
 import statistics
 import subprocess
@@ -88,12 +89,18 @@ class Bench:
                 if run and name[:4] != "silo" and times[name][0] >= 1.25 * best:
                     continue
                 work, check = ready()
-                os.sync()
+                self.settle()
                 started = time.perf_counter()
                 result = work()
                 times[name].append(time.perf_counter() - started)
                 check(result)
         self.report(case, times)
+
+    def settle(self):
+        """A virtual machine may hand free memory back to its host, and whoever touches it next pays
+        seconds for each gigabyte. So that is paid here, before each contender."""
+        os.sync()
+        mmap.mmap(-1, 2 * sum(self.totals), mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
 
     def report(self, case, times):
         medians = {name: statistics.median(runs) for name, runs in times.items()}

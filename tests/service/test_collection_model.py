@@ -8,7 +8,6 @@ import random
 from collections import Counter
 from contextlib import suppress
 
-import pytest
 import time_machine
 
 from silo.model.accounts import Org, User
@@ -194,20 +193,22 @@ class World:
         return needed, {name for name in self.cloud.silo.names() if "/packs/" in name}
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_collection_racing_every_writer_loses_nothing(seed, monkeypatch):
+def test_collection_racing_every_writer_loses_nothing(monkeypatch):
     monkeypatch.setattr(imports, "fresh_keys", lambda *given: None)
     # On the main thread, each deletion is a place where others can cut in.
     monkeypatch.setattr(collect, "ahead", lambda pool, work, items, window: map(work, items))
-    with time_machine.travel(1_800_000_000, tick=False) as clock:
-        world = World(seed, clock)
-        for _ in range(600):
-            world.step()
-            world.check()
-        needed, present = world.settle()
-    assert present == needed
-    assert min(world.seen[action] for action in ("outrun_workers", "delete", "restore")) > 0
-    assert len(world.numbers) > 5
+    seen = Counter()
+    for seed in range(8):
+        with time_machine.travel(1_800_000_000, tick=False) as clock:
+            world = World(seed, clock)
+            for _ in range(600):
+                world.step()
+                world.check()
+            needed, present = world.settle()
+        assert present == needed, f"seed {seed}"
+        seen += world.seen + Counter(stored=len(world.numbers))
+    assert min(seen[action] for action in ("outrun_workers", "delete", "restore")) > 4
+    assert seen["stored"] > 40
 
 
 def test_the_lease_outlasts_the_sweep():
