@@ -98,7 +98,7 @@ def poll(first: T, refresh: Callable[[T], T], ended: Callable[[T], bool]) -> Ite
     answered = started
     yield state
     while not ended(state):
-        time.sleep(min(2.0, max(0.05, (time.monotonic() - started) / 25)))
+        time.sleep(min(2.0, max(0.05, (time.monotonic() - started) / 60)))
         try:
             state, answered = refresh(state), time.monotonic()
         except Unavailable:

@@ -1,5 +1,6 @@
 """What a Lambda keeps between invocations."""
 
+import gc
 import os
 from functools import cache
 
@@ -10,6 +11,8 @@ from silo.aws.settings import Settings
 
 logger = Logger(service="silo")
 logger.append_keys(function=os.environ.get("AWS_LAMBDA_FUNCTION_NAME"))  # They share one log group.
+# Workers make millions of small objects, and each full collection would rescan botocore's models.
+gc.set_threshold(50_000)
 
 
 @cache

@@ -10,6 +10,8 @@ from silo.model.messages import Copy, Message, Plan
 class Origin(Struct, kw_only=True, frozen=True, tag_field="kind"):
     WORK: ClassVar[type[Copy]] = Copy
     """The message that gets one of its parts done."""
+    RANGE_BYTES: ClassVar[int] = 2 << 20
+    """How much of a large file to ask for at once. Little keeps reading and storing in step."""
 
     @property
     def location(self) -> str:

@@ -49,6 +49,8 @@ class BucketSource(ListedOrigin, kw_only=True, frozen=True, tag="bucket"):
 
 
 class HubSource(ListedOrigin, kw_only=True, frozen=True, tag="hub"):
+    RANGE_BYTES = 8 << 20  # Each range counts against the rate limit.
+
     repo_type: Literal["dataset", "model"]
     repo: str
     revision: str

@@ -22,7 +22,7 @@ def copy(cloud: Cloud, message: Copy) -> None:
         split_files.check(cloud, version, message, pieces[0].entry)
         return
     with waits.shared(cloud, version):
-        chunks, copied = _copy(cloud, version, reads(pieces))
+        chunks, copied = _copy(cloud, version, reads(pieces, version.source.RANGE_BYTES))
     done = sum(piece.length for piece in pieces)
     versions.finish_part(cloud, version, message.part, chunks, done=done, copied=copied)
     split_files.check_if_whole(cloud, version, message, pieces[0])

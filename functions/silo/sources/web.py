@@ -19,7 +19,8 @@ from silo.sources.tasks import abandon
 
 T = TypeVar("T")
 IN_FLIGHT = 256
-BYTES_IN_FLIGHT = 64 << 20
+BYTES_IN_FLIGHT = 16 << 20
+FEWEST_IN_FLIGHT = 8
 ERROR_BYTES = 64 << 10
 _PASSING = {408, 429, 500, 502, 503, 504}
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
@@ -59,7 +60,9 @@ class Web:
             for item in items:
                 pending.append((self._loop.create_task(fetch(item)), size(item)))
                 held += size(item)
-                while held >= BYTES_IN_FLIGHT or len(pending) >= 2 * IN_FLIGHT:
+                while len(pending) >= (
+                    FEWEST_IN_FLIGHT if held >= BYTES_IN_FLIGHT else 2 * IN_FLIGHT
+                ):
                     yield oldest()
             while pending:
                 yield oldest()

@@ -114,8 +114,8 @@ class Manifest:
 
     def chunks(self) -> Iterator[Chunk]:
         """The whole tree, checked: safe to write to a disk."""
-        with ThreadPoolExecutor(2) as pool:
-            shards = ahead(pool, lambda s: read_shard(s.hash, self.get), self.index.shards, 2)
+        with ThreadPoolExecutor(4) as pool:
+            shards = ahead(pool, lambda s: read_shard(s.hash, self.get), self.index.shards, 4)
             yield from checked(chunk for shard in shards for chunk in shard)
 
     def starting_at(self, path: str) -> Iterator[Chunk]:

@@ -47,9 +47,14 @@ def cut_into_parts(entries: Iterable[Entry]) -> Iterator[list[Piece]]:
         yield part
 
 
-def reads(part: Iterable[Piece]) -> list[Piece]:
-    """The part in ranges small enough to hold many in memory."""
-    return [read for piece in part for read in _cut(piece, READ_BYTES)]
+def reads(part: Iterable[Piece], range_bytes: int = READ_BYTES) -> list[Piece]:
+    """The part in reads small enough to hold many in memory. A file that fits one stays whole."""
+    step = min(range_bytes, READ_BYTES)
+    return [
+        read
+        for piece in part
+        for read in (_cut(piece, step) if piece.entry.size > READ_BYTES else [piece])
+    ]
 
 
 def _cut(piece: Piece, most: int) -> Iterator[Piece]:

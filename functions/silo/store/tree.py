@@ -57,16 +57,20 @@ class TreeWriter:
         self, chunks: Iterable[Chunk], link: Callable[[Chunk], bool] | None
     ) -> Iterator[Chunk]:
         """Makes folders and whatever else needs no download. Yields the rest."""
-        placed = False
+        placed, unreported = False, 0
         for chunk in chunks:
             if not chunk.offset:
                 self._guard(chunk.path)
                 self._make_folders(chunk.path.rpartition("/")[0])
                 placed = bool(link and link(chunk)) or self._begin(chunk)
             if placed or (chunk.size > CHUNK_BYTES and self._salvage(chunk)):
-                self._advance(chunk.length)
+                unreported += chunk.length
             else:
                 yield chunk
+            if unreported >= CHUNK_BYTES:
+                self._advance(unreported)
+                unreported = 0
+        self._advance(unreported)
 
     def _make_folders(self, folder: str) -> None:
         # Paths are sorted, so the folders shared with the previous path are the only ones made.
