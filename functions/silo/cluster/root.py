@@ -170,9 +170,8 @@ class Root:
 def read_cached(folder: Path) -> Cached | None:
     """One with a damaged label is not cached. The next fill sets it aside."""
     try:
-        names = os.listdir(
-            folder
-        )  # Unlike a stat, this is not answered from an NFS client's cache.
+        # Unlike a stat, this is not answered from an NFS client's cache.
+        names = os.listdir(folder)
         label = read_json(folder / "cache.json", Label)
     except (PermissionError, FileNotFoundError, NotADirectoryError, Damaged):
         return None
