@@ -13,7 +13,7 @@ from schemathesis.specs.openapi import checks as openapi
 
 from silo.handlers.api import app, routes
 from silo.handlers.api.document import document
-from silo.service import zips
+from silo.service.catalog import zips
 from silo.store.folder import LocalFolder
 from tests.api import reference
 from tests.support.trees import write_tree

@@ -13,7 +13,8 @@ import urllib3
 from silo.aws.writes import Update
 from silo.client import Silo
 from silo.model.errors import Invalid
-from silo.service import idempotency, orgs
+from silo.service import idempotency
+from silo.service.accounts import orgs
 from tests.support.programs import shell_for
 from tests.support.web import serving
 

@@ -6,7 +6,8 @@ Run it with: python -m tests.benchmarks.browse
 import time
 from unittest.mock import patch
 
-from silo.service import browse, summary
+from silo.service.catalog import browse
+from silo.service.ingest import summary
 from silo.store.chunks import Chunk, digest
 from silo.store.manifest import Manifest, write_manifest
 

@@ -18,8 +18,8 @@ from tempfile import TemporaryDirectory
 import msgspec
 import pytest
 
-from silo.cluster.root import HOLDS, Binding, Label, Root
-from silo.cluster.usage import written
+from silo.cluster.cache.root import HOLDS, Binding, Label, Root
+from silo.cluster.cache.usage import written
 from silo.model.text import size
 from tests.support.fake_store import FakeStore
 from tests.support.programs import Shell, until

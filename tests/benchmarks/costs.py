@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from silo.client import Silo
-from silo.cluster.keeper import Keeper
-from silo.cluster.root import Root
+from silo.cluster.cache.keeper import Keeper
+from silo.cluster.cache.root import Root
 from silo.local.deploy import deploy
 from tests.infra.account import emulated_account
 from tests.support.fake_store import FakeStore

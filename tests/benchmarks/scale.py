@@ -29,7 +29,7 @@ from silo.aws.writes import Update
 from silo.handlers import runtime
 from silo.model.clusters import Cache
 from silo.model.messages import Copy
-from silo.service import plan, versions
+from silo.service.ingest import plan, versions
 from silo.store.chunks import Chunk, digest
 from silo.store.parts import Piece
 from tests.support.web import serving

@@ -9,8 +9,8 @@ import time_machine
 import yaml
 
 from silo.client.containers import ContainerSession
-from silo.cluster import runtimes
-from silo.cluster.holds import holders
+from silo.cluster.cache.holds import holders
+from silo.cluster.job import runtimes
 from silo.model.errors import Conflict, Invalid
 from tests.support.programs import need
 

@@ -3,9 +3,9 @@ import subprocess
 
 import pytest
 
-from silo.cluster import holds
-from silo.cluster.claim import KEPT, claim
-from silo.cluster.holds import holders, holding, reserve
+from silo.cluster.cache import holds
+from silo.cluster.cache.claim import KEPT, claim
+from silo.cluster.cache.holds import holders, holding, reserve
 from silo.local.stack import agent_thread
 from silo.model.errors import Conflict, NotFound, SiloError
 from tests.support.programs import until

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from silo.cluster import claim
+from silo.cluster.cache import claim
 from silo.model.errors import SiloError, Unavailable
 from tests.support.programs import SILO, Shell, need, until
 from tests.support.trees import MIB, noise, read_tree
@@ -172,7 +172,8 @@ def test_the_bandwidth_cap_spaces_out_reads(site, silo, monkeypatch):
     silo.clusters.configure("gpu", bandwidth=1000)
     pauses = []
     monkeypatch.setattr(
-        "silo.cluster.throttle.time", SimpleNamespace(monotonic=lambda: 0, sleep=pauses.append)
+        "silo.cluster.cache.throttle.time",
+        SimpleNamespace(monotonic=lambda: 0, sleep=pauses.append),
     )
     site.service.pulled("data", site.keeper)
     assert max(pauses) == pytest.approx(3 * MIB / 1000, abs=1)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from silo.cluster.models import find_models
+from silo.cluster.results.models import find_models
 from silo.model.errors import Invalid, NotFound
 
 RUN = "gpfs/myresultfs/cpadmin/batchworkdir/cpd-instance-8"

@@ -2,8 +2,8 @@ import subprocess
 
 import pytest
 
-from silo.cluster.launch import read_launch
-from silo.cluster.rendezvous import this_node
+from silo.cluster.job.launch import read_launch
+from silo.cluster.job.rendezvous import this_node
 from silo.model.errors import Invalid
 
 

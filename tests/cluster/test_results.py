@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from silo.cluster.runs import run_folder
+from silo.cluster.job.runs import run_folder
 from tests.support.trees import write_tree
 
 WRITE = "echo $NODE_RANK > $RESULT_DIR/model/w$NODE_RANK"

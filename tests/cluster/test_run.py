@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from silo.cluster.holds import holders, user_name
-from silo.cluster.launch import read_launch
-from silo.cluster.run import perform, prepare
-from silo.cluster.runs import run_folder
-from silo.cluster.supply import Supply
+from silo.cluster.cache.holds import holders, user_name
+from silo.cluster.cache.supply import Supply
+from silo.cluster.job.launch import read_launch
+from silo.cluster.job.run import perform, prepare
+from silo.cluster.job.runs import run_folder
 from silo.local.stack import agent_thread
 from tests.support.programs import need
 

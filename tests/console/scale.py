@@ -11,7 +11,8 @@ from silo.aws.writes import Update
 from silo.model.clusters import Cache
 from silo.model.datasets import Dataset, Version
 from silo.model.names import new_id
-from silo.service import clusters, datasets
+from silo.service.catalog import datasets
+from silo.service.fleet import clusters
 from silo.store.chunks import Chunk, digest
 from silo.store.flow import batched
 from silo.store.manifest import write_manifest

@@ -4,7 +4,7 @@ import html
 import re
 import tomllib
 
-from silo.service import zips
+from silo.service.catalog import zips
 from silo.store.folder import LocalFolder
 from tests.console.browsing import Visitor, chromium
 from tests.console.scale import Measured, add_datasets, give_files

@@ -12,7 +12,8 @@ from silo.client.agents import AgentApi
 from silo.client.api import Api
 from silo.model.datasets import Version
 from silo.model.prepared import LINEAGE_PATH, Lineage, PreparedSource
-from silo.service import datasets, sessions
+from silo.service.accounts import sessions
+from silo.service.catalog import datasets
 from silo.store.folder import LocalFolder
 from tests.faults.simulation.deployment import URL
 from tests.faults.simulation.origins import Origins

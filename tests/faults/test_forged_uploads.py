@@ -4,7 +4,7 @@ import pytest
 import zstandard
 
 from silo.model.errors import Invalid
-from silo.service.staged import MAX_STAGED_BYTES
+from silo.service.ingest.staged import MAX_STAGED_BYTES
 from silo.store.chunks import digest
 from silo.store.manifest import MAX_SHARD_BYTES
 from silo.store.writer import PACK_HEADER

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from silo.client import Silo
-from silo.cluster.keeper import Keeper
-from silo.cluster.root import Root
+from silo.cluster.cache.keeper import Keeper
+from silo.cluster.cache.root import Root
 from silo.local.stack import agent_thread
 from silo.store.parts import PART_BYTES
 from tests.support.fake_store import error

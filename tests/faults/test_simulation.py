@@ -7,7 +7,8 @@ import pytest
 from silo.aws.table import Table
 from silo.aws.writes import Create, Replace
 from silo.model.datasets import Part
-from silo.service import collect, split_files
+from silo.service.catalog import collect
+from silo.service.ingest import split_files
 from tests.faults.simulation.promises import Broken
 from tests.faults.simulation.story import simulate
 from tests.faults.simulation.weather import RATES

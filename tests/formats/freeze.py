@@ -12,9 +12,10 @@ import tempfile
 from pathlib import Path
 
 from silo.aws.writes import Create
-from silo.cluster.runs import Input, NodeRecord, RunFolder, RunRecord
+from silo.cluster.job.runs import Input, NodeRecord, RunFolder, RunRecord
 from silo.model.sources import InboxSource, Mismatches, Pause
-from silo.service import access, versions
+from silo.service.accounts import access
+from silo.service.ingest import versions
 from tests.faults.scene import Scene
 from tests.faults.simulation.deployment import Deployment
 from tests.formats import sample

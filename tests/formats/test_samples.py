@@ -13,9 +13,9 @@ import time_machine
 
 import silo.service
 from silo.aws.items import from_item, to_item
-from silo.cluster.reuse import manifest_of
-from silo.cluster.root import Root
-from silo.cluster.runs import RunFolder
+from silo.cluster.cache.reuse import manifest_of
+from silo.cluster.cache.root import Root
+from silo.cluster.job.runs import RunFolder
 from silo.model.base import Record
 from silo.model.sources import SourceSpec
 from silo.store.manifest import Manifest
@@ -24,7 +24,7 @@ from tests.formats.sample import SAMPLES, check_tree, records
 from tests.store.memory import Memory
 from tests.support.programs import local_up
 
-for module in pkgutil.iter_modules(silo.service.__path__, "silo.service."):
+for module in pkgutil.walk_packages(silo.service.__path__, "silo.service."):
     importlib.import_module(module.name)
 
 KINDS = {k.__name__: k for k in Record.__subclasses__() if k.__module__.startswith("silo.")}

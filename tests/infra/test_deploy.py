@@ -22,8 +22,8 @@ from infra import bundle, nag
 from infra.settings import Settings
 from infra.stack import SiloStack
 from silo.client import Silo
-from silo.cluster.keeper import Keeper
-from silo.cluster.root import Root
+from silo.cluster.cache.keeper import Keeper
+from silo.cluster.cache.root import Root
 from silo.local.process import REGION
 from silo.model.base import DAY, now
 from silo.store.folder import LocalFolder

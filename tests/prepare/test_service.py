@@ -12,7 +12,7 @@ from silo.model.datasets import DatasetInfo
 from silo.model.errors import Invalid, NotFound
 from silo.model.prepared import Stretch
 from silo.prepare import parsing, runner, units
-from silo.service import prepare_plan, prepare_work
+from silo.service.preparing import prepare_plan, prepare_work
 from silo.store.manifest import Manifest
 from silo.store.reader import read_in_order
 from tests.prepare.kit import CHAT, EOS, REGIONS, Output, conversation, jsonl, texts

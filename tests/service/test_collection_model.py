@@ -17,8 +17,9 @@ from silo.model.errors import Conflict, Damaged, NotFound, Unavailable
 from silo.model.messages import Seal
 from silo.model.names import Ref
 from silo.model.sources import BucketSource
-from silo.service import collect, datasets, imports, lifecycle, seal, versions
-from silo.service.access import Actor
+from silo.service.accounts.access import Actor
+from silo.service.catalog import collect, datasets, lifecycle
+from silo.service.ingest import imports, seal, versions
 from silo.store.chunks import Chunk
 from silo.store.writer import PackWriter
 from tests.support.memory_cloud import MemoryCloud

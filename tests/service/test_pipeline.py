@@ -7,7 +7,7 @@ import time_machine
 
 from silo.aws.bucket import Folder
 from silo.model.errors import Conflict
-from silo.service import plan
+from silo.service.ingest import plan
 from silo.store import parts
 from tests.support.fake_store import error
 from tests.support.trees import MIB, noise, read_tree

@@ -9,7 +9,7 @@ import urllib3
 
 from silo.client import Silo
 from silo.model.errors import Conflict, Forbidden, Invalid, NotFound
-from silo.service import zips
+from silo.service.catalog import zips
 from silo.store.folder import LocalFolder
 from tests.support.programs import need
 from tests.support.trees import MIB, noise, write_tree

@@ -10,8 +10,9 @@ from silo.model.base import DAY
 from silo.model.datasets import Changes, FileType
 from silo.model.errors import Conflict, Damaged, Forbidden, Invalid, NotFound, Unavailable
 from silo.model.sources import UploadSource
-from silo.service import collect, versions
-from silo.service.access import act_in, identify
+from silo.service.accounts.access import act_in, identify
+from silo.service.catalog import collect
+from silo.service.ingest import versions
 from silo.store import parts
 from tests.support.fake_store import error
 from tests.support.programs import shell_for

@@ -6,7 +6,7 @@ from unittest.mock import patch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from silo.service import browse
+from silo.service.catalog import browse
 from silo.store import manifest
 from tests.store.memory import Memory
 

@@ -2,7 +2,7 @@ import pytest
 
 from silo.aws.packs import StoredPacks
 from silo.model.datasets import Version
-from silo.service.datasets import manifest_of
+from silo.service.catalog.datasets import manifest_of
 from silo.store.reader import read_in_order
 
 

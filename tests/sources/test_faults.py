@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from silo.model.errors import Invalid
-from silo.service import versions
+from silo.service.ingest import versions
 from silo.sources import lanes
 from silo.store import parts
 from tests.support.fake_store import error

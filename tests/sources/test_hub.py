@@ -9,7 +9,7 @@ import pytest
 import time_machine
 
 from silo.model.errors import Invalid
-from silo.service import split_files
+from silo.service.ingest import split_files
 from silo.sources.web import Web
 from silo.store import parts
 from tests.support.fake_hub import FakeHub, refused

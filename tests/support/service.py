@@ -16,8 +16,8 @@ from moto.server import ThreadedMotoServer
 
 from silo.client import Silo
 from silo.client.accounts import sign_in
-from silo.cluster.keeper import Keeper
-from silo.cluster.root import Root
+from silo.cluster.cache.keeper import Keeper
+from silo.cluster.cache.root import Root
 from silo.handlers import runtime
 from tests.support.web import serving
 

@@ -11,7 +11,7 @@ import pytest
 import urllib3
 
 from silo.aws.bucket import Folder
-from silo.cluster.keeper import Keeper
+from silo.cluster.cache.keeper import Keeper
 from tests.support.programs import Shell, need, shell_for
 from tests.support.web import serving
 

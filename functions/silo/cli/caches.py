@@ -86,8 +86,8 @@ def remove(
     json: Json = False,
 ) -> None:
     """Take a dataset off a cluster, once no job is using it. Without @VERSION, every version."""
-    from silo.cluster import root as roots
-    from silo.cluster.supply import Supply
+    from silo.cluster.cache import root as roots
+    from silo.cluster.cache.supply import Supply
 
     silo = connect(org)
     caches = silo.caches.remove(dataset, cluster_of(cluster, root))
@@ -111,7 +111,7 @@ def unfollow(
 
 
 def cluster_of(name: str | None, root: str | None) -> str:
-    from silo.cluster import root as roots
+    from silo.cluster.cache import root as roots
 
     if not (name or root):
         raise Invalid("Say which cluster with --cluster, or set SILO_ROOT.")

@@ -60,9 +60,9 @@ def start(
 ) -> None:
     """Run a shell or a command in a container, on this machine."""
     from silo.client.containers import ContainerSession
-    from silo.cluster import root as roots
-    from silo.cluster.container import started
-    from silo.cluster.supply import Supply
+    from silo.cluster.cache import root as roots
+    from silo.cluster.cache.supply import Supply
+    from silo.cluster.job.container import started
 
     silo, here = connect(org), roots.Root.at(root)
     session = ContainerSession(silo.api, name, os.urandom(8).hex())

@@ -25,8 +25,8 @@ def demo() -> None:
     from zipfile import ZipFile
 
     with needs_extra("local"):
-        from silo.cluster.keeper import Keeper
-        from silo.cluster.root import Root
+        from silo.cluster.cache.keeper import Keeper
+        from silo.cluster.cache.root import Root
         from silo.local import sample
         from silo.local.stack import agent_thread, local_stack
 
@@ -69,7 +69,7 @@ def demo() -> None:
 def _train(stack: "LocalStack", launch: Path, tree: Path) -> None:
     import subprocess
 
-    from silo.cluster.mount import run
+    from silo.cluster.job.mount import run
 
     command = [sys.executable, "-m", "silo", "run", launch.name, "--org", stack.silo.api.org or ""]
     try:

@@ -12,8 +12,8 @@ from silo.cli.units import amount
 from silo.model.text import examples, plural, printable, size
 
 if TYPE_CHECKING:
-    from silo.cluster import root as roots
-    from silo.cluster.verify import Findings
+    from silo.cluster.cache import root as roots
+    from silo.cluster.cache.verify import Findings
 
 
 @group("cache").command()
@@ -25,7 +25,7 @@ def verify(
     json: Json = False,
 ) -> None:
     """Hash the cached files on this cluster. Exits 1 if damage remains."""
-    from silo.cluster import root as roots
+    from silo.cluster.cache import root as roots
 
     here = roots.Root.at(root)
     here.bound()
@@ -52,8 +52,8 @@ def evict(
     json: Json = False,
 ) -> None:
     """Evict the least recently used caches, down to the budgets. Needs SILO_CLUSTER_TOKEN."""
-    from silo.cluster import root as roots
-    from silo.cluster.keeper import Keeper
+    from silo.cluster.cache import root as roots
+    from silo.cluster.cache.keeper import Keeper
 
     plan = Keeper(roots.Root.at(root)).room().trim(amount(free, "--free"), dry_run)
     show_table(
@@ -74,9 +74,9 @@ def evict(
 
 
 def _check(root: "roots.Root", cached: "roots.Cached", repair: bool, update: Update) -> "Findings":
-    from silo.cluster import verify as checks
-    from silo.cluster.holds import holding
-    from silo.cluster.keeper import Keeper
+    from silo.cluster.cache import verify as checks
+    from silo.cluster.cache.holds import holding
+    from silo.cluster.cache.keeper import Keeper
 
     done, counting = 0, Lock()
 

@@ -18,7 +18,7 @@ def find(
     json: Json = False,
 ) -> None:
     """List the trained model files in a folder, by run."""
-    from silo.cluster.models import find_models
+    from silo.cluster.results.models import find_models
 
     show_table(
         find_models(folder, warn=say),

@@ -38,7 +38,7 @@ def mount(
     """Cache and pin a dataset, and print the flags or the manifest that put it at /data."""
     import shlex
 
-    from silo.cluster import runtimes
+    from silo.cluster.job import runtimes
 
     tree = _pinned_on(cluster, dataset, org) if cluster else _pinned_here(root, dataset, org)
     if target == Target.KUBERNETES:
@@ -73,9 +73,9 @@ def _pinned_on(cluster: str, dataset: str, org: str | None) -> PurePath:
 
 
 def _pinned_here(root: str | None, dataset: str, org: str | None) -> PurePath:
-    from silo.cluster import root as roots
-    from silo.cluster.holds import MAX_SECONDS, reserve
-    from silo.cluster.supply import Supply
+    from silo.cluster.cache import root as roots
+    from silo.cluster.cache.holds import MAX_SECONDS, reserve
+    from silo.cluster.cache.supply import Supply
 
     here = roots.Root.at(root)
     with progress() as update, ExitStack() as holds:

@@ -20,9 +20,9 @@ def agent(root: Root = None) -> None:
     import signal
     import threading
 
-    from silo.cluster import root as roots
-    from silo.cluster.agent import run_agent
-    from silo.cluster.keeper import Keeper
+    from silo.cluster.cache import root as roots
+    from silo.cluster.cache.agent import run_agent
+    from silo.cluster.cache.keeper import Keeper
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
     keeper, stop = Keeper(roots.Root.at(root)), threading.Event()
@@ -35,8 +35,8 @@ def agent(root: Root = None) -> None:
 @app.command()
 def pull(dataset: DatasetRef, root: Root = None, org: Org = None, json: Json = False) -> None:
     """Cache a dataset here, now, without an agent. Needs your login and SILO_CLUSTER_TOKEN."""
-    from silo.cluster import root as roots
-    from silo.cluster.supply import Supply
+    from silo.cluster.cache import root as roots
+    from silo.cluster.cache.supply import Supply
 
     with progress() as update:
         _, pulled = Supply(roots.Root.at(root), org, say, update).pull(connect(org), dataset)
@@ -46,8 +46,8 @@ def pull(dataset: DatasetRef, root: Root = None, org: Org = None, json: Json = F
 @app.command()
 def path(dataset: DatasetRef, root: Root = None, org: Org = None, json: Json = False) -> None:
     """Print a cached dataset's folder. Needs no network."""
-    from silo.cluster import root as roots
-    from silo.cluster.holds import touch
+    from silo.cluster.cache import root as roots
+    from silo.cluster.cache.holds import touch
 
     cached = roots.Root.at(root).find(dataset, org)
     touch(cached)
@@ -68,8 +68,8 @@ def execute(
     org: Org = None,
 ) -> None:
     """Run a command with a cached dataset at /data. Needs no network."""
-    from silo.cluster import root as roots
-    from silo.cluster.mount import run_held
+    from silo.cluster.cache import root as roots
+    from silo.cluster.job.mount import run_held
 
     here = roots.Root.at(root)
     raise Exit(run_held(here, here.find(dataset, org), command, mount=not no_mount))

@@ -13,7 +13,7 @@ from silo.model.errors import Invalid, NotFound, SiloError, Unauthorized, Unavai
 from silo.model.text import plural, printable, size
 
 if TYPE_CHECKING:
-    from silo.cluster.runs import RunFolder
+    from silo.cluster.job.runs import RunFolder
     from silo.model.results import ResultInfo
 
 Run = Annotated[str, Argument(metavar="RUN", help="A run's id, or a result's.")]
@@ -121,8 +121,8 @@ def push(
     json: Json = False,
 ) -> None:
     """Store your runs that are only on disk, or any folder."""
-    from silo.cluster import pushing
-    from silo.cluster.runs import RunFolder
+    from silo.cluster.job.runs import RunFolder
+    from silo.cluster.results import pushing
 
     if folder is None and (experiment or exclude):
         raise Invalid("--experiment and --exclude are for one folder. Give its path too.")
@@ -162,7 +162,7 @@ def prune(
     json: Json = False,
 ) -> None:
     """Remove your runs' folders here, where the silo's copy is verified to be the same."""
-    from silo.cluster import pruning
+    from silo.cluster.results import pruning
 
     folders = {folder.path.name: folder for folder in _own_runs(root)}
     if unknown := [run for run in runs or () if run not in folders]:
@@ -219,7 +219,7 @@ def _warn(result: "ResultInfo") -> None:
 
 
 def _own_runs(root: str | None) -> list["RunFolder"]:
-    from silo.cluster import root as roots
-    from silo.cluster.runs import own_runs
+    from silo.cluster.cache import root as roots
+    from silo.cluster.job.runs import own_runs
 
     return own_runs(roots.Root.at(root))

@@ -15,8 +15,8 @@ from silo.cli.progress import progress
 from silo.model.errors import SiloError
 
 if TYPE_CHECKING:
-    from silo.cluster.run import Ready
-    from silo.cluster.runs import Input
+    from silo.cluster.job.run import Ready
+    from silo.cluster.job.runs import Input
     from silo.model.results import ResultInfo
 
 LaunchFile = Annotated[Path, Argument(metavar="LAUNCH_FILE", help="TOML, usually named *.isc.")]
@@ -35,10 +35,10 @@ def run(
     json: Json = False,
 ) -> None:
     """Run a launch file with its datasets at /data, and store what it writes."""
-    from silo.cluster import root as roots
-    from silo.cluster.launch import read_launch
-    from silo.cluster.run import perform, prepare
-    from silo.cluster.supply import Supply
+    from silo.cluster.cache import root as roots
+    from silo.cluster.cache.supply import Supply
+    from silo.cluster.job.launch import read_launch
+    from silo.cluster.job.run import perform, prepare
 
     launch = read_launch(launch_file)
     with ExitStack() as holds:
@@ -64,10 +64,10 @@ def stage(
     json: Json = False,
 ) -> None:
     """Cache a launch file's datasets, fix their versions and hold them for a queued job."""
-    from silo.cluster import root as roots
-    from silo.cluster import stage as staging
-    from silo.cluster.launch import read_launch
-    from silo.cluster.supply import Supply
+    from silo.cluster.cache import root as roots
+    from silo.cluster.cache.supply import Supply
+    from silo.cluster.job import stage as staging
+    from silo.cluster.job.launch import read_launch
     from silo.model.base import DAY, moment
 
     launch, here = read_launch(launch_file), roots.Root.at(root)
@@ -86,7 +86,7 @@ def stage(
 def _store(ready: "Ready", org: str | None, wanted: bool) -> "ResultInfo | None":
     """Whatever goes wrong here, the outputs are safe and the job's exit code stands."""
     from silo.cli.results import announce
-    from silo.cluster.pushing import push_after
+    from silo.cluster.results.pushing import push_after
 
     try:
         if wanted:

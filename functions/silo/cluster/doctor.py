@@ -17,8 +17,8 @@ from silo.client.api import Api
 from silo.client.login import full_url, saved_login
 from silo.client.pools import pool_for
 from silo.client.remote import RemoteVersion
-from silo.cluster import mount
-from silo.cluster.root import Root
+from silo.cluster.cache.root import Root
+from silo.cluster.job import mount
 from silo.model.clusters import ClusterInfo
 from silo.model.errors import SiloError, Unauthorized, Unavailable
 from silo.model.text import size

@@ -14,8 +14,8 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from silo.client import Silo
 from silo.client.api import poll
-from silo.cluster.keeper import Keeper
-from silo.cluster.root import Root
+from silo.cluster.cache.keeper import Keeper
+from silo.cluster.cache.root import Root
 from silo.model.clusters import CacheInfo
 from silo.model.datasets import IN_PROGRESS, DatasetInfo
 from silo.model.errors import NotFound, SiloError

@@ -6,7 +6,7 @@ from typing import Any
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from silo.handlers.runtime import cloud
-from silo.service import orgs
+from silo.service.accounts import orgs
 
 
 def handler(event: dict[str, str], context: LambdaContext) -> dict[str, Any]:

@@ -1,8 +1,8 @@
 from silo.handlers.worker import Job, worker
 from silo.model.clusters import FanOut
 from silo.model.messages import Dispatch
-from silo.service import caches
-from silo.service.dispatch import dispatch, fan_out
+from silo.service.fleet import caches
+from silo.service.fleet.dispatch import dispatch, fan_out
 
 handler = worker(
     Job(Dispatch, dispatch, give_up=caches.fail),

@@ -21,7 +21,7 @@ from silo.aws.cloud import Cloud
 from silo.handlers.runtime import cloud, logger
 from silo.model.errors import SiloError, Unavailable
 from silo.model.messages import Message
-from silo.service import versions
+from silo.service.ingest import versions
 
 M = TypeVar("M", bound=Message)
 Handler = Callable[[dict[str, Any], LambdaContext], Any]

@@ -16,9 +16,9 @@ from typing import Any
 import msgspec
 
 from silo.client import Silo
-from silo.cluster.agent import run_agent
-from silo.cluster.keeper import Keeper
-from silo.cluster.root import Root
+from silo.cluster.cache.agent import run_agent
+from silo.cluster.cache.keeper import Keeper
+from silo.cluster.cache.root import Root
 from silo.local.deploy import deploy
 from silo.local.outside import OutsideStore
 from silo.local.process import aws_session, emulator

@@ -1,1 +1,1 @@
-"""The use cases, one module per noun."""
+"""The use cases. What all of them share stands here; the rest is grouped by subject."""

@@ -10,8 +10,10 @@ from silo.aws.writes import Update
 from silo.model.base import DAY, HOUR, MINUTE, Event, Record, now
 from silo.model.clusters import Cache, FanOut
 from silo.model.datasets import Dataset, Version
-from silo.service import caches, events, versions
-from silo.service.collect import collect
+from silo.service import events
+from silo.service.catalog.collect import collect
+from silo.service.fleet import caches
+from silo.service.ingest import versions
 
 GIVE_UP_ON_IMPORT = 2 * HOUR
 COLLECTING_SECONDS = 2 * MINUTE

@@ -5,7 +5,7 @@ import sys
 
 from silo.model.errors import Invalid, Unavailable
 from silo.model.sources import HubSource
-from silo.service import imports, origins
+from silo.service.ingest import imports, origins
 from silo.sources.base import Listing
 from silo.store.parts import Entry
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from silo.cluster.locate.objects import Container, Pod, PodVolume
-from silo.cluster.models import ibm_names
+from silo.cluster.results.models import ibm_names
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from silo.model.accounts import Identity, MemberInfo, OrgInfo, TokenInfo
 from silo.model.base import Page
 from silo.model.errors import Unauthorized
 from silo.model.sessions import ConsoleLink
-from silo.service import members, orgs, sessions, tokens
-from silo.service.access import Caller, identify
+from silo.service.accounts import members, orgs, sessions, tokens
+from silo.service.accounts.access import Caller, identify
 
 
 @app.post("/v1/login", summary="Trade an invite for a token")

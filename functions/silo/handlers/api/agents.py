@@ -2,7 +2,7 @@ from silo.handlers.api.app import app
 from silo.handlers.api.callers import ClusterAgent, FormerAgent
 from silo.handlers.runtime import cloud
 from silo.model.clusters import CacheInfo, ClusterInfo, Orders, Withdrawal
-from silo.service import agents, clusters
+from silo.service.fleet import agents, clusters
 
 
 @app.get("/v1/agent/cluster", summary="Say which cluster a token is for")

@@ -9,7 +9,7 @@ from aws_lambda_powertools.event_handler import Depends
 from silo.handlers.api.app import app
 from silo.handlers.runtime import cloud
 from silo.model.errors import Forbidden, Invalid
-from silo.service.access import Actor, Agent, Caller, RevokedToken, act_in, identify
+from silo.service.accounts.access import Actor, Agent, Caller, RevokedToken, act_in, identify
 from silo.service.paging import MAX_PAGE, USUAL_PAGE, Paging
 
 T = TypeVar("T")

@@ -2,7 +2,7 @@ from silo.handlers.api.app import app
 from silo.handlers.api.callers import OrgMember, Paged
 from silo.model.base import Page
 from silo.model.clusters import CacheInfo, ClusterInfo, Places, Transfer
-from silo.service import caches, clusters, dispatch, follows
+from silo.service.fleet import caches, clusters, dispatch, follows
 
 
 @app.post("/v1/clusters", summary="Register a cluster")

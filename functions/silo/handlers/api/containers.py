@@ -3,7 +3,7 @@ from silo.handlers.api.callers import OrgMember, Paged
 from silo.model.base import Page
 from silo.model.clusters import CacheInfo
 from silo.model.containers import ContainerInfo, Renewal
-from silo.service import containers
+from silo.service.fleet import containers
 
 
 @app.post("/v1/containers", summary="Create a container")

@@ -2,7 +2,7 @@ from silo.handlers.api.app import app
 from silo.handlers.api.callers import MemberOrAgent, OrgMember, Paged
 from silo.model.base import Page
 from silo.model.datasets import DatasetInfo, ManifestLinks
-from silo.service import datasets, links
+from silo.service.catalog import datasets, links
 
 
 @app.get("/v1/datasets", summary="List the organisation's datasets, or the public ones")

@@ -15,7 +15,7 @@ from aws_lambda_powertools.event_handler.api_gateway import Route
 from silo.handlers.api import idempotency, problems, routes
 from silo.handlers.api.app import app
 from silo.handlers.api.callers import Paged
-from silo.service.access import Actor, Caller
+from silo.service.accounts.access import Actor, Caller
 from silo.service.paging import MAX_PAGE, USUAL_PAGE
 
 Json = dict[str, Any]

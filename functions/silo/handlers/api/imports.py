@@ -2,7 +2,7 @@ from silo.handlers.api.app import app
 from silo.handlers.api.callers import OrgMember
 from silo.model.datasets import DatasetInfo
 from silo.model.sources import InboxKeys, Trust
-from silo.service import imports, inbox, roles
+from silo.service.ingest import imports, inbox, roles
 
 
 @app.post("/v1/imports/bucket", summary="Import from an S3-compatible bucket")

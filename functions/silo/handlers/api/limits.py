@@ -1,7 +1,7 @@
 from silo.handlers.api.app import app
 from silo.handlers.api.callers import AnyUser, asked_org
 from silo.model.accounts import Limits
-from silo.service import limits
+from silo.service.accounts import limits
 
 
 @app.get("/v1/limits", summary="Show an organisation's quota and allowed roles")

@@ -2,7 +2,7 @@ from silo.handlers.api.app import app
 from silo.handlers.api.callers import OrgMember
 from silo.model.datasets import DatasetInfo
 from silo.model.prepared import Lineage
-from silo.service import preparations
+from silo.service.preparing import preparations
 
 
 @app.post("/v1/tokenizers", summary="Get a signed URL to put a tokenizer's files to")

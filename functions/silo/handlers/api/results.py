@@ -8,7 +8,7 @@ from silo.model.base import Page
 from silo.model.results import MAX_ZIP_BYTES, ResultInfo
 from silo.model.text import size
 from silo.model.uploads import UploadInfo
-from silo.service import results, zips
+from silo.service.catalog import results, zips
 
 
 @app.post("/v1/results", summary="Start or resume the upload of a run's result")

@@ -7,7 +7,7 @@ from typing import Any, get_args, get_type_hints
 from aws_lambda_powertools.event_handler import ApiGatewayResolver, Depends
 from aws_lambda_powertools.event_handler.api_gateway import Route
 
-from silo.service.access import Actor, Agent, Caller, RevokedToken
+from silo.service.accounts.access import Actor, Agent, Caller, RevokedToken
 
 CALLERS = {
     Caller: "any user",

@@ -1,7 +1,7 @@
 from silo.handlers.api.app import app
 from silo.handlers.api.callers import OrgMember
 from silo.model.uploads import UploadInfo
-from silo.service import uploads
+from silo.service.ingest import uploads
 
 
 @app.post("/v1/uploads", summary="Start or resume an upload")

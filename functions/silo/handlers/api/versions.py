@@ -2,7 +2,8 @@ from silo.handlers.api.app import app
 from silo.handlers.api.callers import OrgMember, Paged
 from silo.model.base import Page
 from silo.model.datasets import DatasetInfo, FileChange, FileInfo
-from silo.service import browse, datasets, imports, lifecycle
+from silo.service.catalog import browse, datasets, lifecycle
+from silo.service.ingest import imports
 
 
 @app.get("/v1/dataset/versions", summary="List a dataset's versions, the newest first")

@@ -4,7 +4,7 @@ from silo.handlers.console.app import AnyUser, OrgMember, app, paging, query, su
 from silo.handlers.console.views import Reply, page, redirect, reveal, url
 from silo.handlers.runtime import cloud
 from silo.model.errors import SiloError, Unauthorized
-from silo.service import activity, members, orgs, sessions, tokens
+from silo.service.accounts import activity, members, orgs, sessions, tokens
 
 
 @app.get("/enter", summary="Follow a one-time link")

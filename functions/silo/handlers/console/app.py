@@ -9,8 +9,8 @@ from pydantic import BaseModel, ValidationError
 from silo.handlers.api import screen
 from silo.handlers.console.visit import Visit
 from silo.model.errors import Invalid, NotFound, Unauthorized
-from silo.service import orgs
-from silo.service.access import Actor, Caller, act_in
+from silo.service.accounts import orgs
+from silo.service.accounts.access import Actor, Caller, act_in
 from silo.service.paging import Paging
 
 M = TypeVar("M", bound=BaseModel)

@@ -3,7 +3,8 @@
 from silo.handlers.console.app import OrgMember, app, paging, query, submitted, visit
 from silo.handlers.console.views import Reply, page, redirect, reveal, url
 from silo.model.errors import Invalid
-from silo.service import caches, clusters, datasets, dispatch, follows
+from silo.service.catalog import datasets
+from silo.service.fleet import caches, clusters, dispatch, follows
 from silo.service.paging import Paging
 
 IN_MENU: Paging = {"after": None, "limit": 50}

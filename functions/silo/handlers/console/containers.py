@@ -2,7 +2,7 @@
 
 from silo.handlers.console.app import OrgMember, app, paging, submitted, visit
 from silo.handlers.console.views import Reply, page, redirect
-from silo.service import clusters, containers
+from silo.service.fleet import clusters, containers
 
 
 @app.get("/containers", summary="The containers")

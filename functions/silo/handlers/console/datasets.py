@@ -7,17 +7,11 @@ from silo.handlers.console.views import Reply, page, redirect, url
 from silo.model.datasets import DatasetInfo
 from silo.model.errors import NotFound
 from silo.model.names import Ref
-from silo.service import (
-    browse,
-    caches,
-    datasets,
-    follows,
-    imports,
-    lifecycle,
-    overview,
-    preparations,
-)
-from silo.service.access import Actor
+from silo.service.accounts.access import Actor
+from silo.service.catalog import browse, datasets, lifecycle, overview
+from silo.service.fleet import caches, follows
+from silo.service.ingest import imports
+from silo.service.preparing import preparations
 
 FILES = 100
 

@@ -2,7 +2,7 @@
 
 from silo.handlers.console.app import OrgMember, app, paging, query
 from silo.handlers.console.views import Reply, page, redirect, url
-from silo.service import results, zips
+from silo.service.catalog import results, zips
 
 
 @app.get("/results", summary="The results")

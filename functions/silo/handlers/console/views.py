@@ -14,7 +14,7 @@ from silo.handlers.console.app import app, query, visit
 from silo.handlers.console.assets import asset
 from silo.model.base import DAY, HOUR, MINUTE
 from silo.model.text import plural, printable, size
-from silo.service import orgs
+from silo.service.accounts import orgs
 
 Reply = Response[str]
 ORGS_IN_MENU = 12

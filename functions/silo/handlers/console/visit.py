@@ -10,8 +10,8 @@ from silo.handlers.api.screen import body_of
 from silo.handlers.runtime import cloud
 from silo.model.base import MINUTE
 from silo.model.errors import Forbidden, SiloError
-from silo.service import sessions
-from silo.service.access import Actor, Caller
+from silo.service.accounts import sessions
+from silo.service.accounts.access import Actor, Caller
 
 _LOCAL_URL = re.compile(r"/(?![/\\])[!-~]{0,8000}")
 

@@ -1,0 +1,1 @@
+"""Runs' folders: finding their models, pushing them to the silo and pruning them."""

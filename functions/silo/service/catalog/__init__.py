@@ -1,0 +1,1 @@
+"""What is stored: finding, reading, sharing and deleting datasets and results."""

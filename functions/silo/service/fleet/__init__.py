@@ -1,0 +1,1 @@
+"""Clusters, and the caches and containers on them."""

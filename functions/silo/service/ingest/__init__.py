@@ -1,0 +1,1 @@
+"""How a version is made: a request, then plan, copy and seal."""

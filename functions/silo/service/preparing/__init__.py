@@ -1,0 +1,1 @@
+"""Versions made by tokenising another."""
