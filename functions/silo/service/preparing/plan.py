@@ -21,7 +21,7 @@ from silo.prepare.engine import Engine, Result, combined, mixes, rooms
 from silo.prepare.preview import preview
 from silo.service.catalog import datasets
 from silo.service.ingest import versions
-from silo.service.preparing.prepare_work import (
+from silo.service.preparing.work import (
     Count,
     Run,
     Shuffle,
