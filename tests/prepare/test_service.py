@@ -12,7 +12,7 @@ from silo.model.datasets import DatasetInfo
 from silo.model.errors import Invalid, NotFound
 from silo.model.prepared import Stretch
 from silo.prepare import parsing, runner, units
-from silo.service.preparing import prepare_plan, prepare_work
+from silo.service.preparing import plan, work
 from silo.store.manifest import Manifest
 from silo.store.reader import read_in_order
 from tests.prepare.kit import CHAT, EOS, REGIONS, Output, conversation, jsonl, texts
@@ -25,8 +25,8 @@ SPLITS = {"train": {"split_fraction": 0.7}, "val": {"split_fraction": 0.3}}
 @pytest.fixture(autouse=True)
 def small_work(monkeypatch):
     monkeypatch.setattr(units, "MIN_UNIT_BYTES", 32 << 10)
-    monkeypatch.setattr(prepare_plan, "PAGE_PIECES", 2)
-    monkeypatch.setattr(prepare_plan, "COUNTED_AT_ONCE", 2)
+    monkeypatch.setattr(plan, "PAGE_PIECES", 2)
+    monkeypatch.setattr(plan, "COUNTED_AT_ONCE", 2)
 
 
 @pytest.fixture
@@ -183,7 +183,7 @@ def test_faults_fail_the_version_by_name(service, silo, bench, raw, prepared, mo
     started = silo.api.call("POST", "/preparations", DatasetInfo, request)
     service.drain()
     assert "tokenizer's files did not arrive" in silo.datasets.wait(started).error
-    monkeypatch.setattr(prepare_work, "CPU_SECONDS", 0.5)
+    monkeypatch.setattr(work, "CPU_SECONDS", 0.5)
     endless = prepared(chat, chat_template=loop * 2 + "{% endfor %}" * 2, **CHAT)
     assert "longer than the service allows" in endless.error
 
