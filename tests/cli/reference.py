@@ -5,14 +5,14 @@ from pathlib import Path
 
 import typer.main
 
-from silo.cli.main import gather_commands
+from silo.cli.commands import app
 
 PAGE = Path(__file__).parents[2] / "docs" / "commands.md"
 START = "## Commands\n"
 
 
 def commands(command=None, path="silo"):
-    command = command or typer.main.get_command(gather_commands())
+    command = command or typer.main.get_command(app)
     if not hasattr(command, "commands"):
         yield path, command
     for name, child in sorted(getattr(command, "commands", {}).items()):
@@ -21,13 +21,17 @@ def commands(command=None, path="silo"):
 
 def row(path, command):
     arguments = [p for p in command.params if p.param_type_name == "argument"]
-    usage = [p.metavar or p.name.upper() for p in arguments]
-    usage = [word if p.required else f"[{word}]" for word, p in zip(usage, arguments, strict=True)]
+    usage = [_usage(p) for p in arguments]
     options = [p for p in command.params if p.param_type_name == "option" and not p.hidden]
     flags = [name for p in options for name in (max(p.opts, key=len), *p.secondary_opts)]
     listed = " ".join(f"`{flag}`" for flag in flags if flag not in ("--json", "--org", "--root"))
     summary = " ".join(inspect.cleandoc(command.help).partition("\n\n")[0].split())
     return f"| `{' '.join([path, *usage])}` | {summary} | {listed} |\n"
+
+
+def _usage(argument):
+    word = argument.metavar or argument.name.upper()
+    return word if argument.required or word.startswith("[") else f"[{word}]"
 
 
 def page():

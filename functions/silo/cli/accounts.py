@@ -5,12 +5,11 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option, prompt
 
-from silo.cli.app import Json, Org, app, connect, group
+from silo.cli.options import Json, Org, connect
 from silo.cli.output import print_json, say, show, show_table, when
 from silo.model.errors import NotFound
 
 
-@app.command()
 def login(url: str, json: Json = False) -> None:
     """Sign in with an invite or a token, read from a prompt or standard input."""
     from silo.client.accounts import sign_in
@@ -23,7 +22,6 @@ def login(url: str, json: Json = False) -> None:
         print_json(identity)
 
 
-@app.command()
 def whoami(json: Json = False) -> None:
     """Show who is signed in."""
     silo = connect()
@@ -32,14 +30,12 @@ def whoami(json: Json = False) -> None:
     show(me, fields | {"Operator": "yes" if me.operator else None}, json=json)
 
 
-@group("org").command("create")
 def create_org(name: str, json: Json = False) -> None:
     """Create an organisation that you own."""
     org = connect().orgs.create(name)
     show(org, {"Name": org.name, "Id": org.id}, json=json)
 
 
-@group("org").command("list")
 def list_orgs(json: Json = False) -> None:
     """List your organisations."""
     show_table(
@@ -50,7 +46,6 @@ def list_orgs(json: Json = False) -> None:
     )
 
 
-@group("org").command("use")
 def use_org(name: str) -> None:
     """Act in this organisation from now on."""
     from silo.client.login import Login, save_login
@@ -63,7 +58,6 @@ def use_org(name: str) -> None:
     say(f"Now acting in {org.name}.")
 
 
-@group("member").command("add")
 def add_member(
     email: str,
     role: Annotated[Literal["member", "owner"] | None, Option(help="[default: member]")] = None,
@@ -78,7 +72,6 @@ def add_member(
         say(f"The invite works once, within seven days: `silo login {silo.api.url}`.")
 
 
-@group("member").command("list")
 def list_members(org: Org = None, json: Json = False) -> None:
     """List the members."""
     show_table(
@@ -89,21 +82,18 @@ def list_members(org: Org = None, json: Json = False) -> None:
     )
 
 
-@group("member").command("remove")
 def remove_member(email: str, org: Org = None, json: Json = False) -> None:
     """End a member's access at once. Their datasets stay."""
     member = connect(org).members.remove(email)
     show(member, {"Removed": member.email}, json=json)
 
 
-@group("token").command("create")
 def create_token(name: str, org: Org = None, json: Json = False) -> None:
     """Create an API token. It is shown only now."""
     token = connect(org).tokens.create(name)
     show(token, {"Name": token.name, "Id": token.id, "Token": token.token}, json=json)
 
 
-@group("token").command("list")
 def list_tokens(json: Json = False) -> None:
     """List your API tokens."""
     show_table(
@@ -114,7 +104,6 @@ def list_tokens(json: Json = False) -> None:
     )
 
 
-@group("token").command("revoke")
 def revoke_token(
     id: Annotated[str, Argument(help="From `silo token list`.")], json: Json = False
 ) -> None:

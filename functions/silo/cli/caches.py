@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
-from silo.cli.app import DatasetRef, Json, Org, Root, Wait, connect, group
+from silo.cli.options import DatasetRef, Json, Org, Root, Wait, connect
 from silo.cli.output import print_json, say, show_table
 from silo.cli.progress import progress
 from silo.model.errors import Invalid
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 Cluster = Annotated[str | None, Option(help="Without it, the cluster of SILO_ROOT.")]
 
 
-@group("cache").command()
 def add(
     dataset: DatasetRef,
     cluster: Annotated[list[str] | None, Option(help="May be repeated. Else SILO_ROOT's.")] = None,
@@ -47,13 +46,11 @@ def add(
         raise Exit(1)
 
 
-@group("cache").command("list")
 def list_caches(cluster: str | None = None, org: Org = None, json: Json = False) -> None:
     """List the caches on one cluster, or on all."""
     show_caches(connect(org).caches.list(cluster), json)
 
 
-@group("cache").command("pin")
 def pin_cache(
     dataset: DatasetRef,
     cluster: Cluster = None,
@@ -65,7 +62,6 @@ def pin_cache(
     show_caches(connect(org).caches.pin(dataset, cluster_of(cluster, root)), json)
 
 
-@group("cache").command()
 def unpin(
     dataset: DatasetRef,
     cluster: Cluster = None,
@@ -77,7 +73,6 @@ def unpin(
     show_caches(connect(org).caches.unpin(dataset, cluster_of(cluster, root)), json)
 
 
-@group("cache").command()
 def remove(
     dataset: DatasetRef,
     cluster: Cluster = None,
@@ -97,7 +92,6 @@ def remove(
         say("The agent deletes the files once no job is running on them.")
 
 
-@group("cache").command()
 def unfollow(
     dataset: DatasetRef,
     cluster: Cluster = None,

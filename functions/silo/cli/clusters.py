@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from silo.cli.app import Json, Org, connect, group
+from silo.cli.options import Json, Org, connect
 from silo.cli.output import say, show, show_table, when
 from silo.cli.units import amount
 from silo.model.text import size
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 Guest = Annotated[str, Option("--with", metavar="ORG", help="The organisation.")]
 
 
-@group("cluster").command()
 def register(name: str, org: Org = None, json: Json = False) -> None:
     """Register a cluster. Its token is shown only now."""
     silo = connect(org)
@@ -26,7 +25,6 @@ def register(name: str, org: Org = None, json: Json = False) -> None:
     )
 
 
-@group("cluster").command("list")
 def list_clusters(org: Org = None, json: Json = False) -> None:
     """List the clusters."""
     show_table(
@@ -46,31 +44,26 @@ def list_clusters(org: Org = None, json: Json = False) -> None:
     )
 
 
-@group("cluster").command()
 def rotate(name: str, org: Org = None, json: Json = False) -> None:
     """Give a cluster a new token. The old one stops working at once."""
     _show(connect(org).clusters.rotate(name), json)
 
 
-@group("cluster").command()
 def revoke(name: str, org: Org = None, json: Json = False) -> None:
     """Revoke a cluster's token, and withdraw its private caches."""
     _show(connect(org).clusters.revoke(name), json)
 
 
-@group("cluster").command()
 def remove(name: str, org: Org = None, json: Json = False) -> None:
     """Revoke a cluster and forget it. Its name becomes free."""
     _show(connect(org).clusters.remove(name), json)
 
 
-@group("cluster").command("show")
 def show_cluster(name: str, org: Org = None, json: Json = False) -> None:
     """Show a cluster's usage and settings."""
     _show(connect(org).clusters.get(name), json)
 
 
-@group("cluster").command("set")
 def configure(
     name: str,
     max_bytes: Annotated[str | None, Option(help="The caches' budget, such as 2TB.")] = None,
@@ -91,7 +84,6 @@ def configure(
     _show(connect(org).clusters.configure(name, **settings), json)
 
 
-@group("cluster").command()
 def share(
     name: str,
     guest: Guest,
@@ -111,7 +103,6 @@ def share(
         )
 
 
-@group("cluster").command()
 def unshare(name: str, guest: Guest, org: Org = None, json: Json = False) -> None:
     """Stop sharing a cluster with an organisation, and withdraw its private caches."""
     _show(connect(org).clusters.unshare(name, guest), json)

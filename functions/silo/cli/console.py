@@ -6,11 +6,10 @@ from typing import Annotated
 
 from typer import Option, launch
 
-from silo.cli.app import Json, Org, app, connect
+from silo.cli.options import Json, Org, connect
 from silo.cli.output import print_json, say, show_table, when
 
 
-@app.command()
 def console(
     open: Annotated[bool, Option("--open", help="Open it in a browser too.")] = False,
     org: Org = None,
@@ -28,7 +27,6 @@ def console(
         launch(url)
 
 
-@app.command()
 def activity(
     limit: Annotated[int, Option("--limit", "-n", min=1, help="How many to show.")] = 50,
     org: Org = None,

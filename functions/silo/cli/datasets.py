@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
-from silo.cli.app import DatasetRef, Json, Org, Wait, connect, group
+from silo.cli.options import DatasetRef, Json, Org, Wait, connect
 from silo.cli.output import say, show, show_table, when
 from silo.cli.progress import progress
 from silo.model.text import size
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from silo.model.datasets import DatasetInfo
 
 
-@group("dataset").command("list")
 def list_datasets(
     public: Annotated[bool, Option("--public", help="Every organisation's public ones.")] = False,
     deleted: Annotated[bool, Option("--deleted", help="Those that can be restored.")] = False,
@@ -42,7 +41,6 @@ def list_datasets(
     )
 
 
-@group("dataset").command("show")
 def show_dataset(
     dataset: DatasetRef, wait: Wait = False, org: Org = None, json: Json = False
 ) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from silo.cli.app import DatasetRef, Globs, Json, Org, connect, group
+from silo.cli.options import DatasetRef, Globs, Json, Org, connect
 from silo.cli.output import print_json, say
 from silo.cli.progress import progress
 from silo.model.text import plural, printable, size
@@ -15,7 +15,6 @@ from silo.model.text import plural, printable, size
 _MARKS = {"added": "+", "changed": "~", "removed": "-"}
 
 
-@group("dataset").command("ls")
 def list_files(
     dataset: DatasetRef,
     path: Annotated[str, Argument(help="A folder or file in it.")] = "",
@@ -35,7 +34,6 @@ def list_files(
         )
 
 
-@group("dataset").command("cat")
 def print_file(dataset: DatasetRef, path: str, org: Org = None) -> None:
     """Write one file to standard output."""
     for data in connect(org).datasets.read(dataset, path):
@@ -43,7 +41,6 @@ def print_file(dataset: DatasetRef, path: str, org: Org = None) -> None:
     sys.stdout.buffer.flush()
 
 
-@group("dataset").command("diff")
 def compare(
     dataset: DatasetRef,
     newer: Annotated[str, Argument(help="Another dataset, or just @VERSION.")] = "",
@@ -65,7 +62,6 @@ def compare(
     say(", ".join(f"{counts[change]:,} {change}" for change in _MARKS) + ".")
 
 
-@group("dataset").command("download")
 def download(
     dataset: DatasetRef,
     folder: Annotated[Path, Argument(metavar="DIR", file_okay=False)],
@@ -91,7 +87,6 @@ def download(
     say(f"{folder} has {plural(result.files, 'file')} ({size(result.bytes)}), verified.{kept}")
 
 
-@group("dataset").command("verify")
 def verify(dataset: DatasetRef, org: Org = None, json: Json = False) -> None:
     """Read the silo's copy of a version and check every hash."""
     with progress() as update:

@@ -8,16 +8,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from silo.cli.app import Globs, Json, Org, ReplaceSource, Wait, connect, group
 from silo.cli.credentials import AccessKeyId, AwsProfile, HfToken, credentials
 from silo.cli.datasets import conclude
+from silo.cli.options import Globs, Json, Org, ReplaceSource, Wait, connect
 from silo.cli.output import print_json, say, when
 from silo.model.errors import Invalid
 
 _ON_HUB = re.compile(r"(?i)\s*(hf://|(https?://)?(www\.)?(huggingface|hf)\.co/)")
 
 
-@group("dataset").command("import")
 def import_dataset(
     source: Annotated[
         str,
@@ -72,7 +71,6 @@ def import_dataset(
     conclude(silo, dataset, wait=wait, json=json)
 
 
-@group("dataset").command("inbox")
 def open_inbox(
     name: str, replace_source: ReplaceSource = False, org: Org = None, json: Json = False
 ) -> None:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from silo.cli.app import Json, Org, connect, group
+from silo.cli.options import Json, Org, connect
 from silo.cli.output import print_json, show
 from silo.model.text import size
 
@@ -12,7 +12,6 @@ if TYPE_CHECKING:
     from silo.model.accounts import Limits
 
 
-@group("org").command("quota")
 def quota(
     amount: Annotated[
         str | None, Argument(metavar="[SIZE]", help="Such as 2TB, or `default`. For operators.")
@@ -21,14 +20,13 @@ def quota(
     json: Json = False,
 ) -> None:
     """Show or set the most that one version may hold. An operator can name any organisation."""
-    imports = connect(org).imports
+    orgs = connect(org).orgs
     if amount is None:
-        _show(imports.limits(), json)
+        _show(orgs.limits(), json)
     else:
-        _show(imports.set_quota(None if amount.lower() == "default" else amount), json)
+        _show(orgs.set_quota(None if amount.lower() == "default" else amount), json)
 
 
-@group("org").command("allow-role")
 def allow_role(
     role_arn: str,
     revoke: Annotated[bool, Option("--revoke", help="Take the allowance back.")] = False,
@@ -36,13 +34,12 @@ def allow_role(
     json: Json = False,
 ) -> None:
     """Let an organisation import through a role in the deployment's account. For operators."""
-    _show(connect(org).imports.allow_role(role_arn, allowed=not revoke), json)
+    _show(connect(org).orgs.allow_role(role_arn, allowed=not revoke), json)
 
 
-@group("org").command("trust-policy")
 def trust_policy(org: Org = None, json: Json = False) -> None:
     """Print the trust policy for a role that this organisation may import through."""
-    trust = connect(org).imports.trust()
+    trust = connect(org).orgs.trust()
     print_json(trust if json else trust.policy)
 
 

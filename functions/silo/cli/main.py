@@ -1,15 +1,10 @@
-"""The entry point: gathers the commands, and turns errors into messages and exit codes."""
+"""The entry point: turns errors into messages and exit codes."""
 
-import importlib
 import io
 import os
-import pkgutil
 import sys
 
-from typer import Typer
-
-import silo.cli
-from silo.cli.app import app
+from silo.cli.commands import app
 from silo.cli.output import say
 from silo.model.errors import SiloError
 
@@ -18,19 +13,12 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name need not fit the locale.
     try:
-        gather_commands()(prog_name="silo")
+        app(prog_name="silo")
     except Exception as error:
         if os.environ.get("SILO_DEBUG"):
             raise
         say(f"Error: {_explain(error)}")
         sys.exit(1)
-
-
-def gather_commands() -> Typer:
-    """Each module in this package adds its commands to `app`."""
-    for module in pkgutil.iter_modules(silo.cli.__path__, "silo.cli."):
-        importlib.import_module(module.name)
-    return app
 
 
 def _explain(error: Exception) -> str:

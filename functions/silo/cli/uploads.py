@@ -5,12 +5,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from silo.cli.app import Globs, Json, Org, ReplaceSource, Wait, connect, group
 from silo.cli.datasets import conclude
+from silo.cli.options import Globs, Json, Org, ReplaceSource, Wait, connect
 from silo.cli.progress import progress
 
 
-@group("dataset").command()
 def upload(
     folder: Annotated[Path, Argument(metavar="DIR")],
     name: Annotated[str | None, Option(help="[default: the folder's]")] = None,

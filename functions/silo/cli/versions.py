@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option, confirm
 
-from silo.cli.app import DatasetRef, Json, Org, Wait, connect, group
 from silo.cli.credentials import AccessKeyId, AwsProfile, HfToken, credentials
 from silo.cli.datasets import changes_of, conclude, state_of
+from silo.cli.options import DatasetRef, Json, Org, Wait, connect
 from silo.cli.output import print_json, say, show_table, when
 from silo.model.errors import Invalid
 from silo.model.text import printable, size
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from silo.model.datasets import DatasetInfo
 
 
-@group("dataset").command("versions")
 def list_versions(
     dataset: DatasetRef,
     deleted: Annotated[bool, Option("--deleted", help="Also those that can be restored.")] = False,
@@ -39,14 +38,12 @@ def list_versions(
     )
 
 
-@group("dataset").command("cancel")
 def cancel(dataset: DatasetRef, org: Org = None, json: Json = False) -> None:
     """Stop an import."""
     stopped = connect(org).datasets.cancel(dataset)
     _report(stopped, json, f"Cancelled {stopped.label}. `silo dataset retry` takes it up again.")
 
 
-@group("dataset").command("retry")
 def retry(
     dataset: DatasetRef,
     access_key_id: AccessKeyId = "",
@@ -62,7 +59,6 @@ def retry(
     conclude(silo, resumed, wait=wait, json=json)
 
 
-@group("dataset").command("share")
 def share(
     dataset: DatasetRef,
     public: Annotated[bool, Option("--public/--private", help="Whether everyone may read it.")],
@@ -76,7 +72,6 @@ def share(
     _report(shared, json, opened if public else closed)
 
 
-@group("dataset").command("delete")
 def delete(
     dataset: DatasetRef,
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
@@ -97,7 +92,6 @@ def delete(
     _report(deleted, json, f"Deleted {what}. {undo}")
 
 
-@group("dataset").command("restore")
 def restore(
     dataset: DatasetRef,
     name: Annotated[str | None, Option(help="A new name, if the old one has been taken.")] = None,

@@ -6,8 +6,9 @@ from urllib.parse import quote
 
 from silo.client.api import Api
 from silo.client.login import Login, full_url, save_login, saved_login
-from silo.model.accounts import Identity, MemberInfo, OrgInfo, Role, TokenInfo
+from silo.model.accounts import Identity, Limits, MemberInfo, OrgInfo, Role, TokenInfo
 from silo.model.sessions import ConsoleLink
+from silo.model.sources import Trust
 
 
 def sign_in(url: str, secret: str) -> Identity:
@@ -32,6 +33,22 @@ class Orgs:
 
     def list(self) -> Iterator[OrgInfo]:
         return self._api.pages("/orgs", OrgInfo)
+
+    def trust(self) -> Trust:
+        """What a role must trust before the organisation can import through it."""
+        return self._api.call("GET", "/imports/trust", Trust)
+
+    def limits(self) -> Limits:
+        return self._api.call("GET", "/limits", Limits)
+
+    def set_quota(self, quota: int | str | None) -> Limits:
+        """For operators. Takes bytes, a size such as "2 TB", or None for the default."""
+        return self._api.call("PUT", "/limits/quota", Limits, {"quota": quota})
+
+    def allow_role(self, role_arn: str, allowed: bool = True) -> Limits:
+        """For operators: lets the organisation use a role in the deployment's own account."""
+        request = {"role_arn": role_arn, "allowed": allowed}
+        return self._api.call("PUT", "/limits/role", Limits, request)
 
 
 @dataclass(frozen=True)

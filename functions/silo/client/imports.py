@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from silo.client.api import Api
-from silo.model.accounts import Limits
 from silo.model.datasets import DatasetInfo
-from silo.model.sources import InboxKeys, Trust
+from silo.model.sources import InboxKeys
 
 
 @dataclass(frozen=True)
@@ -71,18 +70,3 @@ class Imports:
         """Keys for an hour. Files written under `url`, then `_READY`, become a version."""
         request = {"name": name, "replace_source": replace_source}
         return self._api.call("POST", "/imports/inbox", InboxKeys, request)
-
-    def trust(self) -> Trust:
-        return self._api.call("GET", "/imports/trust", Trust)
-
-    def limits(self) -> Limits:
-        return self._api.call("GET", "/limits", Limits)
-
-    def set_quota(self, quota: int | str | None) -> Limits:
-        """For operators. Takes bytes, a size such as "2 TB", or None for the default."""
-        return self._api.call("PUT", "/limits/quota", Limits, {"quota": quota})
-
-    def allow_role(self, role_arn: str, allowed: bool = True) -> Limits:
-        """For operators: lets the organisation use a role in the deployment's own account."""
-        request = {"role_arn": role_arn, "allowed": allowed}
-        return self._api.call("PUT", "/limits/role", Limits, request)
