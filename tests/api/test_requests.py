@@ -12,9 +12,9 @@ import urllib3
 
 from silo.aws.writes import Update
 from silo.client import Silo
+from silo.client.accounts import sign_in
 from silo.model.errors import Invalid
 from silo.service import idempotency
-from silo.service.accounts import orgs
 from tests.support.programs import shell_for
 from tests.support.web import serving
 
@@ -126,9 +126,8 @@ def test_a_repeat_does_not_run_beside_the_first(service):
     assert idempotency.once(service.cloud, b"token", "k", b"request", first) == b"reply"
 
 
-def test_the_sdk_rides_out_a_lost_reply_and_a_running_request(service, silo, monkeypatch):
-    made, create, tries = [], orgs.create, count()
-    monkeypatch.setattr(orgs, "create", lambda *args: made.append(args) or create(*args))
+def test_the_sdk_rides_out_a_lost_reply_and_a_running_request(service, silo):
+    invite, tries = silo.members.add("ada@example.com").invite, count()
 
     def lossy(request):
         attempt = next(tries)
@@ -139,9 +138,9 @@ def test_the_sdk_rides_out_a_lost_reply_and_a_running_request(service, silo, mon
         return (reply.status, {}, reply.data) if attempt else (504, {}, b"Gateway Timeout")
 
     with serving(lossy) as url:
-        assert Silo(url, silo.api.token).orgs.create("once").name == "once"
+        token = sign_in(url, invite).token
 
-    assert len(made) == 1
+    assert [made.name for made in Silo(service.url, token).tokens.list()] == ["login"]
 
 
 def test_posts_that_only_read_write_nothing(service, silo, store, tmp_path):
@@ -188,7 +187,7 @@ def test_the_api_starts_without_the_console():
 
 def test_an_old_secret_does_not_open_a_kept_reply_without_its_key(service):
     def once(key, reply=b""):
-        return idempotency.once(service.cloud, b"spent invite", key, b"", lambda: reply)
+        return idempotency.once(service.cloud, b"token", key, b"", lambda: reply)
 
     def ids():
         return {row["id"]["S"] for row in whole_table() if "nonce" in row}
@@ -204,3 +203,20 @@ def test_an_old_secret_does_not_open_a_kept_reply_without_its_key(service):
 
     assert once("lost") == b"a new token"
     assert once("guess") != b"a new token"
+
+
+@pytest.mark.parametrize("key", ["1", "0123456789abcdef0123456789abcdef"])
+def test_the_inviter_cannot_replay_a_login_by_guessing_its_key(silo, key):
+    def login(**fields):
+        return call(silo, "POST", "/v1/login", fields, Idempotency_Key=key)
+
+    plain, guarded = (silo.members.add(f"{name}@example.com").invite for name in "ab")
+    secret = "known only to the one invited, b"
+    assert login(invite=plain, retry_secret="short").json()["field"] == "retry_secret"
+    assert login(invite=plain).status == 200
+    first = login(invite=guarded, retry_secret=secret).json()
+
+    assert login(invite=guarded, retry_secret=secret).json()["token"] == first["token"]
+    assert login(invite=plain).status == 401
+    assert login(invite=guarded).status == 401
+    assert login(invite=guarded, retry_secret=secret.upper()).status == 401

@@ -1,5 +1,6 @@
 """Organisations, members and tokens."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from urllib.parse import quote
@@ -17,7 +18,8 @@ def sign_in(url: str, secret: str) -> Identity:
     if secret.startswith("silo_invite_"):
         saved = saved_login()
         api = Api(url, saved.token if saved and saved.url == url else "")
-        identity = api.call("POST", "/login", Identity, {"invite": secret})
+        request = {"invite": secret, "retry_secret": os.urandom(24).hex()}
+        identity = api.call("POST", "/login", Identity, request)
     else:
         identity = replace(Api(url, secret).call("GET", "/me", Identity), token=secret)
     save_login(Login(url, identity.token or "", identity.org))

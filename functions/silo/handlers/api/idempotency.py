@@ -12,6 +12,7 @@ from silo.handlers.api.callers import bearer
 from silo.handlers.api.screen import body_of
 from silo.handlers.runtime import cloud
 from silo.model.errors import Invalid
+from silo.service.accounts.members import Acceptance
 from silo.service.idempotency import once
 
 HEADER = "Idempotency-Key"
@@ -28,13 +29,22 @@ def idempotent(app: APIGatewayHttpResolver, next_middleware: NextMiddleware) -> 
     if not re.fullmatch(PATTERN, key):
         raise Invalid(f"{HEADER} needs 1 to 255 visible ASCII characters.", field=HEADER)
     body = body_of(event.raw_event)
-    request = json.dumps([event.path, sorted(event.query_string_parameters.items())]).encode()
-    # A route that needs no token is given its secret, such as an invite, in the body.
-    secret = bearer().encode() if routes.callers(route) else body
-    reply = once(
-        cloud(), secret, key, request + body, lambda: json.dumps(next_middleware(app).body).encode()
-    )
+    secret = bearer() if routes.callers(route) else _retry_secret(body)
+    if secret is None:
+        return next_middleware(app)
+
+    def run() -> bytes:
+        return json.dumps(next_middleware(app).body).encode()
+
+    address = json.dumps([event.path, sorted(event.query_string_parameters.items())]).encode()
+    reply = once(cloud(), secret.encode(), key, address + body, run)
     return Response(200, "application/json", reply.decode())
+
+
+def _retry_secret(login: bytes) -> str | None:
+    """The inviter knows the invite, and may guess the key, so neither can guard the new token."""
+    secret = Acceptance.model_validate_json(login).retry_secret
+    return secret.get_secret_value() if secret else None
 
 
 app.use([idempotent])

@@ -2,7 +2,7 @@
 
 import re
 
-from pydantic import BaseModel, SecretStr
+from pydantic import BaseModel, Field, SecretStr
 
 from silo.aws.cloud import Cloud
 from silo.aws.writes import Create, Delete, Replace, Update, Write
@@ -28,6 +28,8 @@ class NewMember(BaseModel, extra="forbid"):
 
 class Acceptance(BaseModel, extra="forbid"):
     invite: SecretStr
+    retry_secret: SecretStr | None = Field(None, min_length=32)
+    """Random text that only the caller knows. With it, a login honours Idempotency-Key."""
 
 
 def add(actor: Actor, request: NewMember) -> MemberInfo:
