@@ -49,6 +49,7 @@ def test_shared_parameters_follow_from_the_signature():
     assert shared("/v1/datasets", "get") == ["org", "after", "limit"]
     assert shared("/v1/orgs", "post") == ["Idempotency-Key"]
     assert shared("/v1/agent/heartbeat", "put") == []
+    assert [p["name"] for p in document()["paths"]["/v1/limits"]["get"]["parameters"]] == ["org"]
     assert shared("/v1/versions/{version_id}/links", "post") == ["org"]
 
 

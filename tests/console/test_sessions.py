@@ -145,3 +145,15 @@ def test_a_forged_form_cannot_fill_in_a_real_one(visitor):
     reply = visitor.post("/imports/bucket?odd=%00", 403, {"Sec-Fetch-Site": "same-site"}, **forged)
 
     assert "thief.example" not in reply.text
+
+
+def test_a_user_in_no_organisation_can_replace_their_token(service, silo):
+    sdk = service.user("ada@example.com")
+    [old], ada = sdk.tokens.list(), Visitor(service.url).signed_in(sdk.api.token)
+    silo.members.remove("ada@example.com")
+
+    assert "(this session)" in ada.get("/tokens").text
+    new = re.search(r"silo_usr-\w+", ada.post("/tokens", name="laptop").text)[0]
+    ada.post(f"/tokens/{old.id}/revoke")
+
+    assert [token.name for token in Silo(service.url, new).tokens.list()] == ["laptop"]

@@ -59,6 +59,15 @@ def test_removing_a_member_ends_access_and_keeps_their_data(service, silo, store
     assert silo.datasets.get(dataset.id).state == "stored"
 
 
+def test_a_token_outlives_the_organisation_that_it_was_made_in(service, silo):
+    ada = service.user("ada@example.com")
+    silo.members.remove("ada@example.com")
+    assert sign_in(service.url, ada.tokens.create("laptop").token).org is None
+    ada.orgs.create("lab")
+    sign_in(service.url, ada.api.token)
+    assert [member.role for member in Silo().members.list()] == ["owner"]
+
+
 def test_the_last_owner_cannot_leave_or_step_down(service, silo):
     silo.members.add("invited@example.com", "owner")
     with pytest.raises(Conflict, match="no owner"):

@@ -30,8 +30,8 @@ def link_console(caller: AnyUser) -> ConsoleLink:
 
 
 @app.post("/v1/tokens", summary="Create an API token")
-def create_token(actor: OrgMember, request: tokens.NewToken) -> TokenInfo:
-    return tokens.create(actor, request)
+def create_token(caller: AnyUser, request: tokens.NewToken, org: str | None = None) -> TokenInfo:
+    return tokens.create(caller, org, request)
 
 
 @app.get("/v1/tokens", summary="List your API tokens")

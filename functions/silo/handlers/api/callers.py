@@ -15,7 +15,7 @@ from silo.service.paging import MAX_PAGE, USUAL_PAGE, Paging
 T = TypeVar("T")
 
 
-def asked_org() -> str | None:
+def _asked_org() -> str | None:
     return app.current_event.query_string_parameters.get("org")
 
 
@@ -46,7 +46,7 @@ def _user() -> Caller:
 
 @_per_request
 def _member() -> Actor:
-    return act_in(_user(), asked_org())
+    return act_in(_user(), _asked_org())
 
 
 @_per_request
@@ -60,7 +60,7 @@ def _agent() -> Agent:
 @_per_request
 def _reader() -> Actor | Agent:
     caller = identify(cloud(), bearer())
-    return caller if isinstance(caller, Agent) else act_in(caller, asked_org())
+    return caller if isinstance(caller, Agent) else act_in(caller, _asked_org())
 
 
 def _revoked() -> RevokedToken:

@@ -1,19 +1,19 @@
 from silo.handlers.api.app import app
-from silo.handlers.api.callers import AnyUser, asked_org
+from silo.handlers.api.callers import AnyUser
 from silo.model.accounts import Limits
 from silo.service.accounts import limits
 
 
 @app.get("/v1/limits", summary="Show an organisation's quota and allowed roles")
-def show_limits(caller: AnyUser) -> Limits:
-    return limits.show(caller, asked_org())
+def show_limits(caller: AnyUser, org: str | None = None) -> Limits:
+    return limits.show(caller, org)
 
 
 @app.put("/v1/limits/quota", summary="Set an organisation's quota, as an operator")
-def set_quota(caller: AnyUser, request: limits.NewQuota) -> Limits:
-    return limits.set_quota(caller, asked_org(), request)
+def set_quota(caller: AnyUser, request: limits.NewQuota, org: str | None = None) -> Limits:
+    return limits.set_quota(caller, org, request)
 
 
 @app.put("/v1/limits/role", summary="Allow a role in the deployment's account, as an operator")
-def allow_role(caller: AnyUser, request: limits.Allowance) -> Limits:
-    return limits.allow_role(caller, asked_org(), request)
+def allow_role(caller: AnyUser, request: limits.Allowance, org: str | None = None) -> Limits:
+    return limits.allow_role(caller, org, request)

@@ -1,6 +1,15 @@
 """Signing in and out; organisations, members, tokens and activity."""
 
-from silo.handlers.console.app import AnyUser, OrgMember, app, paging, query, submitted, visit
+from silo.handlers.console.app import (
+    AnyUser,
+    MemberOrHomeless,
+    OrgMember,
+    app,
+    paging,
+    query,
+    submitted,
+    visit,
+)
 from silo.handlers.console.views import Reply, page, redirect, reveal, url
 from silo.handlers.runtime import cloud
 from silo.model.errors import SiloError, Unauthorized
@@ -65,13 +74,13 @@ def remove_member(actor: OrgMember) -> Reply:
 
 
 @app.get("/tokens", summary="Your API tokens")
-def show_tokens(actor: OrgMember) -> Reply:
-    return page("tokens", tokens=tokens.list_tokens(actor, paging()))
+def show_tokens(caller: MemberOrHomeless) -> Reply:
+    return page("tokens", tokens=tokens.list_tokens(caller, paging()))
 
 
 @app.post("/tokens", summary="Create an API token")
-def create_token(actor: OrgMember) -> Reply:
-    return reveal(tokens.create(actor, submitted(tokens.NewToken)), "/tokens")
+def create_token(caller: MemberOrHomeless) -> Reply:
+    return reveal(tokens.create(caller, query("org"), submitted(tokens.NewToken)), "/tokens")
 
 
 @app.post("/tokens/<token_id>/revoke", summary="Revoke one of your API tokens")

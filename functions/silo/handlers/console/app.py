@@ -8,19 +8,15 @@ from pydantic import BaseModel, ValidationError
 
 from silo.handlers.api import screen
 from silo.handlers.console.visit import Visit
-from silo.model.errors import Invalid, NotFound, Unauthorized
+from silo.model.errors import Invalid, Unauthorized
 from silo.service.accounts import orgs
-from silo.service.accounts.access import Actor, Caller, act_in
+from silo.service.accounts.access import Actor, Caller, Homeless, act_in
 from silo.service.paging import Paging
 
 M = TypeVar("M", bound=BaseModel)
 ROWS = 25
 
 app = APIGatewayHttpResolver()
-
-
-class Homeless(NotFound):
-    """The user is in no organisation."""
 
 
 def visit() -> Visit:
@@ -66,19 +62,21 @@ def _member() -> Actor:
     caller = _user()
     try:
         actor = act_in(caller, query("org"))
-    except (Invalid, NotFound):
-        if query("org"):
-            raise
-        # There is a menu for choosing, so any of them will do for a start.
-        joined = orgs.list_orgs(caller, {"after": None, "limit": 1}).items
-        if not joined:
-            raise Homeless("You are in no organisation.") from None
-        actor = act_in(caller, joined[0].id)
+    except Invalid:  # They are in several. There is a menu for choosing, so any will do to start.
+        actor = act_in(caller, orgs.list_orgs(caller, {"after": None, "limit": 1}).items[0].id)
     visit().actor = actor
     return actor
 
 
+def _member_or_homeless() -> Caller:
+    try:
+        return _member()
+    except Homeless:
+        return _user()
+
+
 AnyUser = Annotated[Caller, Depends(_user)]
 OrgMember = Annotated[Actor, Depends(_member)]
+MemberOrHomeless = Annotated[Caller, Depends(_member_or_homeless)]
 
 app.use([_guard])

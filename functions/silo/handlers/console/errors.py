@@ -1,10 +1,11 @@
 """The one place where errors become pages."""
 
 from silo.handlers.api.problems import explained
-from silo.handlers.console.app import Homeless, app, visit
+from silo.handlers.console.app import app, visit
 from silo.handlers.console.views import Reply, page, redirect
 from silo.handlers.console.visit import Forged
 from silo.model.errors import NotFound, Unauthorized
+from silo.service.accounts.access import Homeless
 
 
 @app.not_found

@@ -51,6 +51,10 @@ class RevokedToken(str):
     """What claims to be a cluster's revoked token. The use case that takes one checks it."""
 
 
+class Homeless(NotFound):
+    """The user is in no organisation."""
+
+
 def identify(cloud: Cloud, secret: str) -> Caller | Agent:
     owner = owner_of(secret)
     if owner.startswith("cl-"):
@@ -68,20 +72,31 @@ def identify(cloud: Cloud, secret: str) -> Caller | Agent:
 
 def act_in(caller: Caller, name: str | None) -> Actor:
     """In the organisation named, or else the token's own, or else the user's only one."""
-    if name:
-        actor = _as_member(caller, find_id(caller.cloud, caller.user.id, "org", name))
-        if actor is None:
-            raise NotFound(f"You are in no organisation {name!r}. See `silo org list`.")
+    if actor := act_in_any(caller, name):
         return actor
-    if actor := _as_member(caller, caller.token.org):
+    raise Homeless("You are in no organisation. Ask an owner to add you, or run `silo org create`.")
+
+
+def act_in_any(caller: Caller, name: str | None) -> Actor | None:
+    """As `act_in`, for what a user who is in no organisation may also do."""
+    if name:
+        if actor := as_member(caller, find_id(caller.cloud, caller.user.id, "org", name)):
+            return actor
+        raise NotFound(f"You are in no organisation {name!r}. See `silo org list`.")
+    if actor := as_member(caller, caller.token.org):
         return actor
     joined = list(caller.cloud.table.query(Name, scope=caller.user.id, noun="org"))
     if len(joined) > 1:
         choices = examples([org.name for org in joined])
         raise Invalid(f"Choose an organisation with --org or SILO_ORG: {choices}.", field="org")
-    if joined and (actor := _as_member(caller, joined[0].id)):
-        return actor
-    raise NotFound("You are in no organisation. Ask an owner to add you, or run `silo org create`.")
+    return as_member(caller, joined[0].id) if joined else None
+
+
+def find_org(cloud: Cloud, name_or_id: str) -> Org:
+    """Whoever is asking."""
+    if org := cloud.table.get(Org, id=find_id(cloud, Name.EVERYWHERE, "org", name_or_id) or ""):
+        return org
+    raise NotFound(f"There is no organisation {name_or_id!r}. Check its spelling.", field="org")
 
 
 def find_id(cloud: Cloud, scope: str, noun: str, name_or_id: str) -> str | None:
@@ -93,7 +108,7 @@ def find_id(cloud: Cloud, scope: str, noun: str, name_or_id: str) -> str | None:
     return found.id if found else None
 
 
-def _as_member(caller: Caller, org_id: str | None) -> Actor | None:
+def as_member(caller: Caller, org_id: str | None) -> Actor | None:
     table, user = caller.cloud.table, caller.user
     member = table.get(Member, org=org_id, email=user.email) if org_id else None
     if member and member.user == user.id and (org := table.get(Org, id=org_id)):

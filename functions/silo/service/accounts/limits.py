@@ -4,11 +4,10 @@ from pydantic import BaseModel, ByteSize, Field
 
 from silo.aws.writes import Update
 from silo.model.accounts import Limits, Org
-from silo.model.base import Name
 from silo.model.datasets import MAX_BYTES
-from silo.model.errors import Conflict, Invalid, NotFound
+from silo.model.errors import Conflict, Invalid
 from silo.model.text import size
-from silo.service.accounts.access import Caller, act_in, find_id
+from silo.service.accounts.access import Caller, act_in, find_org
 from silo.service.events import commit, event
 from silo.service.ingest.roles import checked_arn
 
@@ -59,9 +58,6 @@ def allow_role(caller: Caller, name: str | None, request: Allowance) -> Limits:
 
 def _find(caller: Caller, name: str | None) -> Org:
     """An operator need not be a member."""
-    if not (name and caller.user.operator):
-        return act_in(caller, name).org
-    org = caller.cloud.table.get(Org, id=find_id(caller.cloud, Name.EVERYWHERE, "org", name) or "")
-    if org is None:
-        raise NotFound(f"There is no organisation {name!r}. Check its name.")
-    return org
+    if name and caller.user.operator:
+        return find_org(caller.cloud, name)
+    return act_in(caller, name).org

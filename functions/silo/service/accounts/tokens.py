@@ -3,11 +3,11 @@
 from pydantic import BaseModel
 
 from silo.aws.writes import Create, Delete
-from silo.model.accounts import Identity, Org, Token, TokenInfo, User
+from silo.model.accounts import Identity, Token, TokenInfo, User
 from silo.model.base import Page, moment, now
 from silo.model.errors import NotFound
 from silo.model.names import checked_name
-from silo.service.accounts.access import TOKEN_ID_LENGTH, Actor, Caller
+from silo.service.accounts.access import TOKEN_ID_LENGTH, Caller, act_in_any, as_member
 from silo.service.accounts.secrets import new_secret
 from silo.service.paging import Paging
 
@@ -22,9 +22,10 @@ def mint(user: User, name: str, org: str | None) -> tuple[str, Token]:
     return secret, Token(user=user.id, id=id, hash=hashed, name=name, org=org, created_at=now())
 
 
-def create(actor: Actor, request: NewToken) -> TokenInfo:
-    secret, token = mint(actor.user, checked_name(request.name), actor.org.id)
-    actor.cloud.table.write(Create(token))
+def create(caller: Caller, org: str | None, request: NewToken) -> TokenInfo:
+    actor = act_in_any(caller, org)
+    secret, token = mint(caller.user, checked_name(request.name), actor.org.id if actor else None)
+    caller.cloud.table.write(Create(token))
     return _info(token, secret)
 
 
@@ -42,8 +43,8 @@ def revoke(caller: Caller, id: str) -> TokenInfo:
 
 
 def identity(caller: Caller) -> Identity:
-    org = caller.cloud.table.get(Org, id=caller.token.org or "")
-    return Identity(caller.user.email, caller.user.operator, org.name if org else None)
+    actor = as_member(caller, caller.token.org)
+    return Identity(caller.user.email, caller.user.operator, actor.org.name if actor else None)
 
 
 def _info(token: Token, secret: str | None = None) -> TokenInfo:

@@ -12,7 +12,7 @@ from silo.model.base import MINUTE, Name, Page, moment, now
 from silo.model.clusters import Cluster, ClusterInfo, ClusterState
 from silo.model.errors import Conflict, Forbidden, Invalid, NotFound
 from silo.model.names import checked_name, new_id
-from silo.service.accounts.access import Actor, find_id
+from silo.service.accounts.access import Actor, find_id, find_org
 from silo.service.accounts.secrets import new_secret
 from silo.service.events import commit, event
 from silo.service.paging import Paging
@@ -95,7 +95,7 @@ def configure(actor: Actor, name: str, request: Settings) -> ClusterInfo:
 
 def share(actor: Actor, name: str, request: Share) -> ClusterInfo:
     """Lets an organisation use the cluster, or changes the group of one that does."""
-    cluster, org = _managed(actor, name, "share a cluster"), _org(actor, request.org)
+    cluster, org = _managed(actor, name, "share a cluster"), find_org(actor.cloud, request.org)
     groups = {id: group for id, group in cluster.groups.items() if id != org.id}
     if request.group in groups.values():
         raise Conflict(
@@ -117,7 +117,7 @@ def share(actor: Actor, name: str, request: Share) -> ClusterInfo:
 def unshare(actor: Actor, name: str, org_name: str) -> ClusterInfo:
     """That organisation's private caches are withdrawn."""
     actor.require_operator("stop sharing a cluster")
-    cluster, org = _managed(actor, name, "stop sharing a cluster"), _org(actor, org_name)
+    cluster, org = _managed(actor, name, "stop sharing a cluster"), find_org(actor.cloud, org_name)
     if org.id not in cluster.guests:
         raise NotFound(f"{cluster.name!r} is not shared with {org.name!r}.", field="org")
     guests = tuple(id for id in cluster.guests if id != org.id)
@@ -190,13 +190,6 @@ def _managed(actor: Actor, name: str, action: str) -> Cluster:
 
 def _revocation(cluster: Cluster) -> Fields:
     return {"token": None, "revoked_token": cluster.token or cluster.revoked_token}
-
-
-def _org(actor: Actor, name: str) -> Org:
-    org = actor.cloud.table.get(Org, id=find_id(actor.cloud, Name.EVERYWHERE, "org", name) or "")
-    if org is None:
-        raise NotFound(f"There is no organisation {name!r}. Check its spelling.", field="org")
-    return org
 
 
 def _name_in(org: Org, cluster: Cluster) -> Name:
