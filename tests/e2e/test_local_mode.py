@@ -1,6 +1,7 @@
 import os
 import signal
 import subprocess
+import tarfile
 import threading
 import zipfile
 from contextlib import suppress
@@ -8,6 +9,7 @@ from contextlib import suppress
 import urllib3
 
 from infra.bundle import REPOSITORY
+from tests.formats.sample import SAMPLES
 from tests.support.programs import (
     Shell,
     copy_workers,
@@ -18,6 +20,12 @@ from tests.support.programs import (
     until,
 )
 from tests.support.trees import read_tree
+
+
+def kill(pids):
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
 
 
 def test_what_was_acknowledged_survives_killing_a_worker_and_then_everything(tmp_path, store):
@@ -41,9 +49,7 @@ def test_what_was_acknowledged_survives_killing_a_worker_and_then_everything(tmp
         assert reading.wait(60)
         running, workers = processes_of(tmp_path), copy_workers(tmp_path)
         assert workers
-        for pid in dict.fromkeys([*workers, *running, stack.process.pid]):
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+        kill([*workers, *running, stack.process.pid])
     release.set()
     with local_up(tmp_path, "--port", free_port()) as stack:
         assert stack.silo.api.token == silo.api.token
@@ -53,6 +59,22 @@ def test_what_was_acknowledged_survives_killing_a_worker_and_then_everything(tmp
         stack.process.send_signal(signal.SIGINT)
         assert stack.process.wait() == 0
     until(lambda: not processes_of(tmp_path), seconds=5)
+
+
+def test_additions_and_removals_survive_kills_in_a_folder_that_had_no_journal(tmp_path):
+    with tarfile.open(SAMPLES / "format-1" / "local.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    with local_up(tmp_path) as stack:
+        stack.silo.members.add("first@example.com")
+        kill([*processes_of(tmp_path), stack.process.pid])
+    with local_up(tmp_path) as stack:
+        stack.silo.members.add("second@example.com")
+        stack.silo.members.remove("first@example.com")
+        kill([*processes_of(tmp_path), stack.process.pid])
+    with local_up(tmp_path) as stack:
+        members = {member.email for member in stack.silo.members.list()}
+        assert members == {"operator@localhost", "second@example.com"}
+        assert stack.silo.datasets.get("sample").state == "stored"
 
 
 def test_a_web_page_cannot_reach_the_emulator(stack):

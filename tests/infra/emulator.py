@@ -3,19 +3,15 @@
 import asyncio
 import json
 import os
-import signal
 import sys
-import threading
 
-import hypercorn.asyncio
-import hypercorn.config
 from ministack import app as ministack
 from ministack.core import iam_evaluator
 from ministack.core.responses import get_account_id
 from ministack.services.cloudformation import _change_sets, stacks
 from ministack.services.cloudformation.provisioners import _RESOURCE_HANDLERS
 
-from silo.local.emulator import _is_for_aws
+from silo.local.emulator import for_api, is_for_aws, serve
 
 decisions = os.open(sys.argv[2], os.O_WRONLY | os.O_APPEND)
 api = {}
@@ -51,22 +47,13 @@ def validate_all_but_imports(*arguments):
 
 
 async def app(scope, receive, send):
-    if scope["type"] == "http" and _is_for_aws(scope, dict(scope["headers"])):
+    if scope["type"] == "http" and is_for_aws(scope):
         scope |= {"scheme": "https"}  # Or the policies that insist on TLS refuse everything.
     elif scope["type"] == "http":
-        stage = f"/_aws/execute-api/{api.get('id')}/$default"
-        scope |= {"path": stage + scope["path"], "raw_path": stage.encode() + scope["raw_path"]}
+        scope = for_api(scope, api.get("id"))
     await ministack.app(scope, receive, send)
-
-
-def end_with_parent():
-    sys.stdin.read()
-    os.killpg(0, signal.SIGKILL)
 
 
 iam_evaluator.enforce, handlers["create"] = enforce, create_api_on_loopback
 stacks._validation_errors = validate_all_but_imports
-threading.Thread(target=end_with_parent, daemon=True).start()
-config = hypercorn.config.Config()
-config.bind, config.keep_alive_timeout = [f"fd://{sys.argv[1]}"], 75
-asyncio.run(hypercorn.asyncio.serve(app, config))
+asyncio.run(serve(app, sys.argv[1], on_line=print))

@@ -9,53 +9,39 @@ import os
 import signal
 import sys
 import threading
-import time
-from collections import Counter
 from collections.abc import Awaitable, Callable
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import hypercorn.asyncio
 import hypercorn.config
 from ministack import app as ministack
-from ministack.services import sqs
+
+from silo.local import tuning
+from silo.local.journal import Journal
 
 Message = dict[str, Any]
 Send = Callable[[Message], Awaitable[None]]
 API_PROCESSES = 6
 """ministack starts a process for each request that finds the others busy, without limit."""
-_TABLE_WRITES = (b".PutItem", b".UpdateItem", b".DeleteItem", b"WriteItem", b"WriteItems")
-
-
-def save(*services: str) -> None:
-    """ministack saves only on a clean stop. This and `make_queues_fair` use its private API."""
-    savers = ministack._build_persistence_save_dict()
-    ministack.save_all({name: savers[name] for name in services or savers})
-
-
-def make_queues_fair() -> None:
-    """The group with the fewest messages in flight goes first. ministack has no fair queues."""
-    collect = sqs._collect_msgs
-
-    def fairly(queue: Message, *how: int) -> Any:
-        messages, now = queue["messages"], time.time()
-        taken = (m for m in messages if m["receive_count"] and m["visible_at"] > now)
-        in_flight = Counter(message.get("group_id") for message in taken)
-        messages.sort(key=lambda message: in_flight[message.get("group_id")])
-        return collect(queue, *how)
-
-    sqs._collect_msgs = fairly
 
 
 class Wrapper:
     def __init__(self) -> None:
         self.api_id: str | None = None
-        self._unsaved = False
         self._api_slots = asyncio.Semaphore(API_PROCESSES)
 
     def deployed(self, api_id: str) -> None:
-        save()
+        ministack.save_all(ministack._build_persistence_save_dict())
         self.api_id = api_id
+        threading.Thread(target=tuning.warm_functions, daemon=True).start()
+
+    @cached_property
+    def _journal(self) -> Journal:
+        """Opened by the first request, when ministack has loaded what it saved."""
+        return Journal(Path(os.environ["STATE_DIR"], "journal.sqlite"))
 
     async def __call__(self, scope: Message, receive: object, send: Send) -> None:
         headers = dict(scope.get("headers", ()))
@@ -64,45 +50,40 @@ class Wrapper:
             await ministack.app(scope, receive, send)
         elif scope["type"] != "http" or host not in ("127.0.0.1", "localhost"):
             await _refuse(send, 421)
-        elif _is_for_aws(scope, headers):
-            await self._call_aws(scope, headers, receive, send)
+        elif is_for_aws(scope) and _is_from_a_page(scope["method"], headers):
+            await _refuse(send, 403)  # The emulator runs any code that it is sent.
+        elif is_for_aws(scope):
+            await self._call_aws(scope, receive, send)
         elif self.api_id is None:
             await _refuse(send, 503)
         else:
             async with self._api_slots:
-                await self._call_api(scope, receive, send)
+                await ministack.app(for_api(scope, self.api_id), receive, send)
 
-    async def _call_aws(
-        self, scope: Message, headers: dict[bytes, bytes], receive: object, send: Send
-    ) -> None:
-        # The emulator runs any code that it is sent, so no web page may reach it.
-        if b"origin" in headers or (b"sec-fetch-site" in headers and scope["method"] != "GET"):
-            await _refuse(send, 403)
-            return
-
-        async def note_write(message: Message) -> None:
-            self._unsaved |= headers.get(b"x-amz-target", b"").endswith(_TABLE_WRITES)
-            await send(message)
-
-        await ministack.app(scope, receive, note_write)
-
-    async def _call_api(self, scope: Message, receive: object, send: Send) -> None:
-        """Nothing that the API says can be undone by a crash. Queues are left to the sweep."""
+    async def _call_aws(self, scope: Message, receive: object, send: Send) -> None:
+        journal = self._journal
 
         async def save_first(message: Message) -> None:
-            if self._unsaved:
-                self._unsaved = False
-                save("dynamodb")
+            """No crash undoes what the table has answered. Queues are left to the sweep."""
+            journal.commit()
             await send(message)
 
-        stage = f"/_aws/execute-api/{self.api_id}/$default"
-        paths = {"path": stage + scope["path"], "raw_path": stage.encode() + scope["raw_path"]}
-        await ministack.app(scope | paths, receive, save_first)
+        await ministack.app(scope, receive, save_first)
 
 
-def _is_for_aws(scope: Message, headers: dict[bytes, bytes]) -> bool:
-    signed = headers.get(b"authorization", b"").startswith(b"AWS4-")
+def for_api(scope: Message, api_id: str) -> Message:
+    """The request, moved to the path at which ministack serves that API."""
+    stage = f"/_aws/execute-api/{api_id}/$default"
+    return scope | {"path": stage + scope["path"], "raw_path": stage.encode() + scope["raw_path"]}
+
+
+def is_for_aws(scope: Message) -> bool:
+    signed = dict(scope["headers"]).get(b"authorization", b"").startswith(b"AWS4-")
     return signed or b"X-Amz-Signature=" in scope["query_string"]
+
+
+def _is_from_a_page(method: str, headers: dict[bytes, bytes]) -> bool:
+    return b"origin" in headers or (b"sec-fetch-site" in headers and method != "GET")
 
 
 async def _refuse(send: Send, status: int) -> None:
@@ -110,21 +91,22 @@ async def _refuse(send: Send, status: int) -> None:
     await send({"type": "http.response.body"})
 
 
-async def _serve(listener: str) -> None:
-    make_queues_fair()
-    wrapper: Any = Wrapper()
+async def serve(app: Any, listener: str, on_line: Callable[[str], None]) -> None:
+    """Serves on that file descriptor until standard input closes."""
     loop = asyncio.get_running_loop()
 
     def obey_parent() -> None:
         for line in sys.stdin:
-            loop.call_soon_threadsafe(wrapper.deployed, line.strip())
+            loop.call_soon_threadsafe(on_line, line.strip())
         os.killpg(0, signal.SIGKILL)
 
     threading.Thread(target=obey_parent, daemon=True).start()
     config = hypercorn.config.Config()
     config.bind, config.keep_alive_timeout = [f"fd://{listener}"], 75
-    await hypercorn.asyncio.serve(wrapper, config)
+    await hypercorn.asyncio.serve(app, config)
 
 
 if __name__ == "__main__":
-    asyncio.run(_serve(sys.argv[1]))
+    tuning.apply()
+    wrapper = Wrapper()
+    asyncio.run(serve(wrapper, sys.argv[1], on_line=wrapper.deployed))
