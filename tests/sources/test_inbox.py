@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from silo.aws.roles import Roles
 from silo.cli import imports
-from silo.cli.app import app
+from silo.cli.commands import app
 from silo.model.errors import Conflict, Invalid
 from silo.model.sources import Ready
 from tests.support.programs import need, until

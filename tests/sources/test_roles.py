@@ -19,7 +19,7 @@ OURS = "arn:aws:iam::123456789012:role/read-data"
 @pytest.fixture
 def role(silo, store, monkeypatch):
     """STS as it treats a role with the policy that Silo prints. moto lets anyone assume any."""
-    [statement] = silo.imports.trust().policy["Statement"]
+    [statement] = silo.orgs.trust().policy["Statement"]
     wanted = statement["Condition"]["StringEquals"]["sts:ExternalId"]
     state = {"trusts": lambda external_id: external_id == wanted, "sessions": []}
     call = BaseClient._make_api_call
@@ -78,10 +78,10 @@ def test_a_role_in_our_own_account_needs_an_operator(service, silo, store, role)
     with pytest.raises(Forbidden, match="allow-role"):
         service.imported(store, role_arn=OURS)
     with pytest.raises(Forbidden, match="operator"):
-        owner.imports.allow_role(OURS)
-    assert silo.imports.allow_role(OURS).allowed_roles == [OURS]
+        owner.orgs.allow_role(OURS)
+    assert silo.orgs.allow_role(OURS).allowed_roles == [OURS]
     assert service.imported(store, silo=owner, role_arn=OURS).state == "stored"
-    assert silo.imports.allow_role(OURS, allowed=False).allowed_roles == []
+    assert silo.orgs.allow_role(OURS, allowed=False).allowed_roles == []
 
 
 def test_an_operator_sets_the_quota_of_any_organisation(service, silo, store):
@@ -90,12 +90,12 @@ def test_an_operator_sets_the_quota_of_any_organisation(service, silo, store):
     assert shell_for(silo).json("org", "quota", "1 MB", "--org", "acme")["quota_bytes"] == 10**6
     assert "silo org quota" in service.imported(store, silo=owner).error
     with pytest.raises(Forbidden):
-        owner.imports.set_quota("1TB")
+        owner.orgs.set_quota("1TB")
     with pytest.raises(NotFound):
-        Silo(service.url, owner.api.token, "default").imports.limits()
+        Silo(service.url, owner.api.token, "default").orgs.limits()
     for typed in ("500", "11TB", "1,5TB", "lots"):
         with pytest.raises(Invalid):
-            operator.imports.set_quota(typed)
-    operator.imports.set_quota(None)
-    assert owner.imports.limits().quota_bytes == 100 * 10**9
+            operator.orgs.set_quota(typed)
+    operator.orgs.set_quota(None)
+    assert owner.orgs.limits().quota_bytes == 100 * 10**9
     assert service.imported(store, silo=owner).state == "stored"
