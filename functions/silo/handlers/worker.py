@@ -18,9 +18,10 @@ from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from silo.aws.cloud import Cloud
-from silo.handlers.runtime import cloud, logger
+from silo.handlers.runtime import cloud
 from silo.model.errors import SiloError, Unavailable
 from silo.model.messages import Message
+from silo.service.events import logger
 from silo.service.ingest import versions
 
 M = TypeVar("M", bound=Message)

@@ -1,27 +1,27 @@
-"""The REST API under /v1, and the console elsewhere. Each module here adds its routes to `app`."""
+"""The REST API under /v1, and the console elsewhere."""
 
-import importlib
-import pkgutil
 from typing import Any
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from silo.handlers.api import screen
+from silo.handlers.api import document, idempotency, screen, v1
 from silo.handlers.api.app import app
 from silo.handlers.api.problems import problem
-from silo.handlers.runtime import logger
 from silo.model.errors import Invalid
+from silo.service.events import logger
 
-for module in pkgutil.iter_modules(__path__, f"{__name__}."):
-    importlib.import_module(module.name)
+app.use([idempotency.idempotent])
+for router in (document.router, *v1.ROUTERS):
+    app.include_router(router)
 
 
 def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
     if event["rawPath"].startswith("/v1/"):
         reply = _call(event, context)
     else:
-        # Agents and scripts never pay for importing the templates' engine.
-        reply = importlib.import_module("silo.handlers.console").respond(event, context)
+        from silo.handlers import console  # Agents and scripts never pay for loading Jinja.
+
+        reply = console.respond(event, context)
     method = event["requestContext"]["http"]["method"]
     logger.info("Request", method=method, path=event["rawPath"], status=reply["statusCode"])
     return reply

@@ -11,12 +11,15 @@ from typing import Any
 
 from aws_lambda_powertools.event_handler import Response
 from aws_lambda_powertools.event_handler.api_gateway import Route
+from aws_lambda_powertools.event_handler.router import Router
 
 from silo.handlers.api import idempotency, problems, routes
 from silo.handlers.api.app import app
 from silo.handlers.api.callers import Paged
 from silo.service.accounts.access import Actor, Caller
 from silo.service.paging import MAX_PAGE, USUAL_PAGE
+
+router = Router()
 
 Json = dict[str, Any]
 _TEXT = {"type": "string"}
@@ -65,7 +68,7 @@ _PROBLEM = {
 }
 
 
-@app.get("/v1/openapi.json", include_in_schema=False)
+@router.get("/v1/openapi.json", include_in_schema=False)
 def show_document() -> Response[str]:
     return Response(200, "application/json", json.dumps(document()))
 

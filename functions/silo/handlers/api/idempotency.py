@@ -7,7 +7,6 @@ from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
 from aws_lambda_powertools.event_handler.middlewares import NextMiddleware
 
 from silo.handlers.api import routes
-from silo.handlers.api.app import app
 from silo.handlers.api.callers import bearer
 from silo.handlers.api.screen import body_of
 from silo.handlers.runtime import cloud
@@ -45,6 +44,3 @@ def _retry_secret(login: bytes) -> str | None:
     """The inviter knows the invite, and may guess the key, so neither can guard the new token."""
     secret = Acceptance.model_validate_json(login).retry_secret
     return secret.get_secret_value() if secret else None
-
-
-app.use([idempotent])

@@ -6,8 +6,8 @@ from http import HTTPStatus
 from aws_lambda_powertools.event_handler import Response
 from botocore.exceptions import ClientError
 
-from silo.handlers.runtime import logger
 from silo.model.errors import Invalid, SiloError, Unavailable
+from silo.service.events import logger
 
 MAX_DETAIL = 4000
 MEDIA_TYPE = "application/problem+json"

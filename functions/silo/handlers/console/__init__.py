@@ -1,21 +1,23 @@
-"""The web console. Each module here adds its pages to `app`.
+"""The web console.
 
 A GET shows a page, and a POST does one thing and redirects. A POST that is refused, or that has a
 secret to show once, is answered with the page that its form was on.
 """
 
-import importlib
-import pkgutil
 from typing import Any
 from urllib.parse import parse_qsl
 
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
-from silo.handlers.console.app import app
+from silo.handlers.console import assets, errors, pages
+from silo.handlers.console.app import app, guard
 from silo.handlers.console.visit import Visit
 
-for module in pkgutil.iter_modules(__path__, f"{__name__}."):
-    importlib.import_module(module.name)
+app.use([guard])
+app.not_found(errors.unknown_page)
+app.exception_handler(Exception)(errors.failed)
+for router in (assets.router, *pages.ROUTERS):
+    app.include_router(router)
 
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "

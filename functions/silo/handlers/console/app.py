@@ -43,7 +43,7 @@ def submitted(kind: type[M], **given: object) -> M:
         raise Invalid(message, field=str(first["loc"][0]) if first["loc"] else None) from None
 
 
-def _guard(app: APIGatewayHttpResolver, next_middleware: NextMiddleware) -> Response[str]:
+def guard(app: APIGatewayHttpResolver, next_middleware: NextMiddleware) -> Response[str]:
     if app.current_event.http_method != "GET":
         visit().check_form()  # First: any other refusal fills a page's fields from this form.
         for name, values in visit().form.items():
@@ -78,5 +78,3 @@ def _member_or_homeless() -> Caller:
 AnyUser = Annotated[Caller, Depends(_user)]
 OrgMember = Annotated[Actor, Depends(_member)]
 MemberOrHomeless = Annotated[Caller, Depends(_member_or_homeless)]
-
-app.use([_guard])

@@ -5,14 +5,16 @@ from hashlib import sha256
 from importlib.resources import files
 
 from aws_lambda_powertools.event_handler import Response
+from aws_lambda_powertools.event_handler.router import Router
 
-from silo.handlers.console.app import app
 from silo.model.errors import NotFound
 
 TYPES = {"console.css": "text/css", "console.js": "text/javascript", "silo.svg": "image/svg+xml"}
 
+router = Router()
 
-@app.get("/static/<name>", summary="A static file")
+
+@router.get("/static/<name>", summary="A static file")
 def static_file(name: str) -> Response[str]:
     if name not in TYPES:
         raise NotFound("There is no such file.")

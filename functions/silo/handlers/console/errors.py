@@ -8,12 +8,10 @@ from silo.model.errors import NotFound, Unauthorized
 from silo.service.accounts.access import Homeless
 
 
-@app.not_found
 def unknown_page(error: Exception) -> Reply:
     return page("error", 404, error=NotFound("There is no page at this address."))
 
 
-@app.exception_handler(Exception)  # type: ignore[untyped-decorator]
 def failed(cause: Exception) -> Reply:
     error, event = explained(cause), app.current_event
     if event.http_method == "POST" and not isinstance(error, Forged):

@@ -1,6 +1,7 @@
 from contextlib import suppress
 
-from silo.handlers.api.app import app
+from aws_lambda_powertools.event_handler.router import Router
+
 from silo.handlers.api.callers import AnyUser, OrgMember, Paged, bearer
 from silo.handlers.runtime import cloud
 from silo.model.accounts import Identity, MemberInfo, OrgInfo, TokenInfo
@@ -10,8 +11,10 @@ from silo.model.sessions import ConsoleLink
 from silo.service.accounts import members, orgs, sessions, tokens
 from silo.service.accounts.access import Caller, identify
 
+router = Router()
 
-@app.post("/v1/login", summary="Trade an invite for a token")
+
+@router.post("/v1/login", summary="Trade an invite for a token")
 def accept_invite(request: members.Acceptance) -> Identity:
     caller = None
     with suppress(Unauthorized):
@@ -19,51 +22,51 @@ def accept_invite(request: members.Acceptance) -> Identity:
     return members.accept(cloud(), request, caller if isinstance(caller, Caller) else None)
 
 
-@app.get("/v1/me", summary="Who this token belongs to")
+@router.get("/v1/me", summary="Who this token belongs to")
 def show_identity(caller: AnyUser) -> Identity:
     return tokens.identity(caller)
 
 
-@app.post("/v1/console/links", summary="Get a one-time link that signs you in to the console")
+@router.post("/v1/console/links", summary="Get a one-time link that signs you in to the console")
 def link_console(caller: AnyUser) -> ConsoleLink:
     return sessions.link(caller)
 
 
-@app.post("/v1/tokens", summary="Create an API token")
+@router.post("/v1/tokens", summary="Create an API token")
 def create_token(caller: AnyUser, request: tokens.NewToken, org: str | None = None) -> TokenInfo:
     return tokens.create(caller, org, request)
 
 
-@app.get("/v1/tokens", summary="List your API tokens")
+@router.get("/v1/tokens", summary="List your API tokens")
 def list_tokens(caller: AnyUser, paging: Paged) -> Page[TokenInfo]:
     return tokens.list_tokens(caller, paging)
 
 
-@app.delete("/v1/tokens/<token_id>", summary="Revoke one of your API tokens")
+@router.delete("/v1/tokens/<token_id>", summary="Revoke one of your API tokens")
 def revoke_token(caller: AnyUser, token_id: str) -> TokenInfo:
     return tokens.revoke(caller, token_id)
 
 
-@app.post("/v1/orgs", summary="Create an organisation that you own")
+@router.post("/v1/orgs", summary="Create an organisation that you own")
 def create_org(caller: AnyUser, request: orgs.NewOrg) -> OrgInfo:
     return orgs.create(caller.cloud, caller.user, request)
 
 
-@app.get("/v1/orgs", summary="List your organisations")
+@router.get("/v1/orgs", summary="List your organisations")
 def list_orgs(caller: AnyUser, paging: Paged) -> Page[OrgInfo]:
     return orgs.list_orgs(caller, paging)
 
 
-@app.post("/v1/members", summary="Add or invite a member, or change a role")
+@router.post("/v1/members", summary="Add or invite a member, or change a role")
 def add_member(actor: OrgMember, request: members.NewMember) -> MemberInfo:
     return members.add(actor, request)
 
 
-@app.get("/v1/members", summary="List the members")
+@router.get("/v1/members", summary="List the members")
 def list_members(actor: OrgMember, paging: Paged) -> Page[MemberInfo]:
     return members.list_members(actor, paging)
 
 
-@app.delete("/v1/members", summary="Remove a member, or leave")
+@router.delete("/v1/members", summary="Remove a member, or leave")
 def remove_member(actor: OrgMember, email: str) -> MemberInfo:
     return members.remove(actor, email)

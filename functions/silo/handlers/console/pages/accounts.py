@@ -1,10 +1,11 @@
 """Signing in and out; organisations, members, tokens and activity."""
 
+from aws_lambda_powertools.event_handler.router import Router
+
 from silo.handlers.console.app import (
     AnyUser,
     MemberOrHomeless,
     OrgMember,
-    app,
     paging,
     query,
     submitted,
@@ -15,8 +16,10 @@ from silo.handlers.runtime import cloud
 from silo.model.errors import SiloError, Unauthorized
 from silo.service.accounts import activity, members, orgs, sessions, tokens
 
+router = Router()
 
-@app.get("/enter", summary="Follow a one-time link")
+
+@router.get("/enter", summary="Follow a one-time link")
 def enter() -> Reply:
     # Another site must not be able to sign someone in to an account of its choosing, unasked.
     if visit().from_elsewhere or visit().refusal or not query("code").startswith("silo_link_"):
@@ -29,37 +32,37 @@ def enter() -> Reply:
     return redirect(url("/datasets"))
 
 
-@app.post("/sign-in", summary="Sign in with a token, an invite or a link")
+@router.post("/sign-in", summary="Sign in with a token, an invite or a link")
 def sign_in() -> Reply:
     if token := _begin(visit().typed("secret")):
         return page("welcome", token=token)
     return redirect(url("/datasets") if visit().back.startswith("/enter") else None)
 
 
-@app.post("/sign-out", summary="Sign out")
+@router.post("/sign-out", summary="Sign out")
 def sign_out(caller: AnyUser) -> Reply:
     sessions.end(caller, visit().session)
     visit().sign_in("")
     return redirect("/")
 
 
-@app.get("/organisations", summary="Your organisations")
+@router.get("/organisations", summary="Your organisations")
 def show_orgs(caller: AnyUser) -> Reply:
     return page("organisations", orgs=orgs.list_orgs(caller, paging()))
 
 
-@app.post("/organisations", summary="Create an organisation")
+@router.post("/organisations", summary="Create an organisation")
 def create_org(caller: AnyUser) -> Reply:
     org = orgs.create(caller.cloud, caller.user, submitted(orgs.NewOrg))
     return redirect(url("/datasets", org=org.name), f"Created {org.name}.")
 
 
-@app.get("/members", summary="The members")
+@router.get("/members", summary="The members")
 def show_members(actor: OrgMember) -> Reply:
     return page("members", members=members.list_members(actor, paging()))
 
 
-@app.post("/members", summary="Add or invite a member, or change a role")
+@router.post("/members", summary="Add or invite a member, or change a role")
 def add_member(actor: OrgMember) -> Reply:
     member = members.add(actor, submitted(members.NewMember))
     if member.invite:
@@ -67,28 +70,28 @@ def add_member(actor: OrgMember) -> Reply:
     return redirect(notice=f"{member.email} now has the role {member.role}.")
 
 
-@app.post("/members/remove", summary="Remove a member, or leave")
+@router.post("/members/remove", summary="Remove a member, or leave")
 def remove_member(actor: OrgMember) -> Reply:
     member = members.remove(actor, visit().typed("member"))
     return redirect("/" if member.email == actor.user.email else None, f"Removed {member.email}.")
 
 
-@app.get("/tokens", summary="Your API tokens")
+@router.get("/tokens", summary="Your API tokens")
 def show_tokens(caller: MemberOrHomeless) -> Reply:
     return page("tokens", tokens=tokens.list_tokens(caller, paging()))
 
 
-@app.post("/tokens", summary="Create an API token")
+@router.post("/tokens", summary="Create an API token")
 def create_token(caller: MemberOrHomeless) -> Reply:
     return reveal(tokens.create(caller, query("org"), submitted(tokens.NewToken)), "/tokens")
 
 
-@app.post("/tokens/<token_id>/revoke", summary="Revoke one of your API tokens")
+@router.post("/tokens/<token_id>/revoke", summary="Revoke one of your API tokens")
 def revoke_token(caller: AnyUser, token_id: str) -> Reply:
     return redirect(notice=f"Revoked {tokens.revoke(caller, token_id).name}.")
 
 
-@app.get("/activity", summary="What has happened")
+@router.get("/activity", summary="What has happened")
 def show_activity(actor: OrgMember) -> Reply:
     return page("activity", activity=activity.list_activity(actor, paging(50)))
 

@@ -1,100 +1,103 @@
-from silo.handlers.api.app import app
+from aws_lambda_powertools.event_handler.router import Router
+
 from silo.handlers.api.callers import OrgMember, Paged
 from silo.model.base import Page
 from silo.model.clusters import CacheInfo, ClusterInfo, Places, Transfer
 from silo.service.fleet import caches, clusters, dispatch, follows
 
+router = Router()
 
-@app.post("/v1/clusters", summary="Register a cluster")
+
+@router.post("/v1/clusters", summary="Register a cluster")
 def register_cluster(actor: OrgMember, request: clusters.NewCluster) -> ClusterInfo:
     return clusters.register(actor, request)
 
 
-@app.get("/v1/clusters", summary="List the clusters")
+@router.get("/v1/clusters", summary="List the clusters")
 def list_clusters(actor: OrgMember, paging: Paged) -> Page[ClusterInfo]:
     return clusters.list_clusters(actor, paging)
 
 
-@app.get("/v1/cluster", summary="Find a cluster by name or id")
+@router.get("/v1/cluster", summary="Find a cluster by name or id")
 def show_cluster(actor: OrgMember, name: str) -> ClusterInfo:
     return clusters.describe(clusters.find(actor, name), actor.org.id)
 
 
-@app.post("/v1/clusters/<cluster_id>/token", summary="Replace a cluster's token")
+@router.post("/v1/clusters/<cluster_id>/token", summary="Replace a cluster's token")
 def rotate_cluster_token(actor: OrgMember, cluster_id: str) -> ClusterInfo:
     return clusters.rotate(actor, cluster_id)
 
 
-@app.delete("/v1/clusters/<cluster_id>/token", summary="Revoke a cluster's token")
+@router.delete("/v1/clusters/<cluster_id>/token", summary="Revoke a cluster's token")
 def revoke_cluster_token(actor: OrgMember, cluster_id: str) -> ClusterInfo:
     return clusters.revoke(actor, cluster_id)
 
 
-@app.patch("/v1/clusters/<cluster_id>", summary="Change a cluster's budgets and other settings")
+@router.patch("/v1/clusters/<cluster_id>", summary="Change a cluster's budgets and other settings")
 def configure_cluster(actor: OrgMember, cluster_id: str, request: clusters.Settings) -> ClusterInfo:
     return clusters.configure(actor, cluster_id, request)
 
 
-@app.delete("/v1/clusters/<cluster_id>", summary="Revoke a cluster, and free its name")
+@router.delete("/v1/clusters/<cluster_id>", summary="Revoke a cluster, and free its name")
 def remove_cluster(actor: OrgMember, cluster_id: str) -> ClusterInfo:
     return clusters.remove(actor, cluster_id)
 
 
-@app.put("/v1/clusters/<cluster_id>/shares", summary="Share a cluster, or set a Unix group")
+@router.put("/v1/clusters/<cluster_id>/shares", summary="Share a cluster, or set a Unix group")
 def share_cluster(actor: OrgMember, cluster_id: str, request: clusters.Share) -> ClusterInfo:
     return clusters.share(actor, cluster_id, request)
 
 
-@app.delete("/v1/clusters/<cluster_id>/shares", summary="Stop sharing a cluster")
+@router.delete("/v1/clusters/<cluster_id>/shares", summary="Stop sharing a cluster")
 def unshare_cluster(actor: OrgMember, cluster_id: str, guest: str) -> ClusterInfo:
     return clusters.unshare(actor, cluster_id, guest)
 
 
-@app.get("/v1/transfers", summary="Size a version's transfer to each cluster, before asking")
+@router.get("/v1/transfers", summary="Size a version's transfer to each cluster, before asking")
 def size_transfers(actor: OrgMember, dataset: str) -> list[Transfer]:
     return dispatch.transfers(actor, dataset)
 
 
-@app.get("/v1/places", summary="Show every place that a version is")
+@router.get("/v1/places", summary="Show every place that a version is")
 def locate_dataset(actor: OrgMember, dataset: str) -> Places:
     return caches.locate(actor, dataset)
 
 
-@app.post("/v1/caches", summary="Ask for a version on some clusters")
+@router.post("/v1/caches", summary="Ask for a version on some clusters")
 def add_caches(actor: OrgMember, request: caches.NewCaches) -> list[CacheInfo]:
     return caches.add(actor, request)
 
 
-@app.get("/v1/clusters/<cluster_id>/caches", summary="List a cluster's caches")
+@router.get("/v1/clusters/<cluster_id>/caches", summary="List a cluster's caches")
 def list_caches(actor: OrgMember, cluster_id: str, paging: Paged) -> Page[CacheInfo]:
     return caches.list_caches(actor, cluster_id, paging)
 
 
-@app.get("/v1/clusters/<cluster_id>/caches/<version_id>", summary="Follow one cache")
+@router.get("/v1/clusters/<cluster_id>/caches/<version_id>", summary="Follow one cache")
 def show_cache(actor: OrgMember, cluster_id: str, version_id: str) -> CacheInfo:
     return caches.show(actor, cluster_id, version_id)
 
 
-@app.delete("/v1/clusters/<cluster_id>/caches", summary="Withdraw a dataset from a cluster")
+@router.delete("/v1/clusters/<cluster_id>/caches", summary="Withdraw a dataset from a cluster")
 def remove_caches(actor: OrgMember, cluster_id: str, dataset: str) -> list[CacheInfo]:
     return caches.remove(actor, cluster_id, dataset)
 
 
-@app.put("/v1/clusters/<cluster_id>/pins", summary="Keep a cache from being evicted")
+@router.put("/v1/clusters/<cluster_id>/pins", summary="Keep a cache from being evicted")
 def pin_cache(actor: OrgMember, cluster_id: str, dataset: str) -> list[CacheInfo]:
     return caches.pin(actor, cluster_id, dataset)
 
 
-@app.delete("/v1/clusters/<cluster_id>/pins", summary="Let a dataset's caches be evicted")
+@router.delete("/v1/clusters/<cluster_id>/pins", summary="Let a dataset's caches be evicted")
 def unpin_caches(actor: OrgMember, cluster_id: str, dataset: str) -> list[CacheInfo]:
     return caches.pin(actor, cluster_id, dataset, pinned=False)
 
 
-@app.get("/v1/follows", summary="Name the clusters that get each new version of a dataset")
+@router.get("/v1/follows", summary="Name the clusters that get each new version of a dataset")
 def list_follows(actor: OrgMember, dataset: str) -> list[str]:
     return follows.following(actor, dataset)
 
 
-@app.delete("/v1/clusters/<cluster_id>/follows", summary="Stop sending a cluster new versions")
+@router.delete("/v1/clusters/<cluster_id>/follows", summary="Stop sending a cluster new versions")
 def unfollow(actor: OrgMember, cluster_id: str, dataset: str) -> list[str]:
     return follows.unfollow(actor, cluster_id, dataset)

@@ -1,10 +1,13 @@
-from silo.handlers.api.app import app
+from aws_lambda_powertools.event_handler.router import Router
+
 from silo.handlers.api.callers import OrgMember, Paged
 from silo.model.activity import ActivityInfo
 from silo.model.base import Page
 from silo.service.accounts import activity
 
+router = Router()
 
-@app.get("/v1/activity", summary="List what has happened, newest first")
+
+@router.get("/v1/activity", summary="List what has happened, newest first")
 def list_activity(actor: OrgMember, paging: Paged) -> Page[ActivityInfo]:
     return activity.list_activity(actor, paging)

@@ -1,20 +1,25 @@
-from silo.handlers.api.app import app
+from aws_lambda_powertools.event_handler.router import Router
+
 from silo.handlers.api.callers import OrgMember
 from silo.model.uploads import UploadInfo
 from silo.service.ingest import uploads
 
+router = Router()
 
-@app.post("/v1/uploads", summary="Start or resume an upload")
+
+@router.post("/v1/uploads", summary="Start or resume an upload")
 def start_upload(actor: OrgMember, request: uploads.NewUpload) -> UploadInfo:
     return uploads.start(actor, request)
 
 
-@app.post("/v1/uploads/<version_id>/links", summary="Get a signed URL to stage a pack or a shard")
+@router.post(
+    "/v1/uploads/<version_id>/links", summary="Get a signed URL to stage a pack or a shard"
+)
 def link_upload(actor: OrgMember, version_id: str, request: uploads.StagedObject) -> list[str]:
     return [uploads.link(actor, version_id, request)]
 
 
-@app.put("/v1/uploads/<version_id>/parts/<number>", summary="Hand over a staged part")
+@router.put("/v1/uploads/<version_id>/parts/<number>", summary="Hand over a staged part")
 def add_part(
     actor: OrgMember, version_id: str, number: int, request: uploads.NewPart
 ) -> UploadInfo:

@@ -1,23 +1,27 @@
 """Runs, the data that each used, and their zips."""
 
-from silo.handlers.console.app import OrgMember, app, paging, query
+from aws_lambda_powertools.event_handler.router import Router
+
+from silo.handlers.console.app import OrgMember, paging, query
 from silo.handlers.console.views import Reply, page, redirect, url
 from silo.service.catalog import results, zips
 
+router = Router()
 
-@app.get("/results", summary="The results")
+
+@router.get("/results", summary="The results")
 def show_results(actor: OrgMember) -> Reply:
     filters = {name: query(name).strip() for name in ("user", "experiment", "dataset")}
     found = results.list_results(actor, paging(), **filters)
     return page("results", results=found, filters=filters)
 
 
-@app.get("/results/<run>", summary="A result")
+@router.get("/results/<run>", summary="A result")
 def show_result(actor: OrgMember, run: str) -> Reply:
     return page("result", result=results.show(actor, run))
 
 
-@app.get("/results/<run>/zip", summary="Download a result")
+@router.get("/results/<run>/zip", summary="Download a result")
 def download_result(actor: OrgMember, run: str) -> Reply:
     if link := zips.link(actor, run, query("only")):
         return redirect(link)
@@ -26,6 +30,6 @@ def download_result(actor: OrgMember, run: str) -> Reply:
     return waiting
 
 
-@app.post("/results/<run>/delete", summary="Delete a result")
+@router.post("/results/<run>/delete", summary="Delete a result")
 def delete_result(actor: OrgMember, run: str) -> Reply:
     return redirect(url("/results"), f"Deleted the result of {results.delete(actor, run).run}.")

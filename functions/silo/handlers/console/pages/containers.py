@@ -1,11 +1,15 @@
 """Development containers, and the dataset that each mounts."""
 
-from silo.handlers.console.app import OrgMember, app, paging, submitted, visit
+from aws_lambda_powertools.event_handler.router import Router
+
+from silo.handlers.console.app import OrgMember, paging, submitted, visit
 from silo.handlers.console.views import Reply, page, redirect
 from silo.service.fleet import clusters, containers
 
+router = Router()
 
-@app.get("/containers", summary="The containers")
+
+@router.get("/containers", summary="The containers")
 def show_containers(actor: OrgMember) -> Reply:
     found = containers.list_containers(actor, paging())
     return page(
@@ -16,24 +20,24 @@ def show_containers(actor: OrgMember) -> Reply:
     )
 
 
-@app.post("/containers", summary="Create a container")
+@router.post("/containers", summary="Create a container")
 def create_container(actor: OrgMember) -> Reply:
     container = containers.create(actor, submitted(containers.NewContainer))
     return redirect(notice=f"Created {container.name}.")
 
 
-@app.post("/containers/mount", summary="Choose a stopped container's dataset")
+@router.post("/containers/mount", summary="Choose a stopped container's dataset")
 def mount_dataset(actor: OrgMember) -> Reply:
     container = containers.mount(actor, visit().typed("container"), submitted(containers.Mount))
     return redirect(notice=f"{container.name} will have {container.mounted} at /data.")
 
 
-@app.post("/containers/stop", summary="Ask a container to stop")
+@router.post("/containers/stop", summary="Ask a container to stop")
 def stop_container(actor: OrgMember) -> Reply:
     containers.stop(actor, visit().typed("container"))
     return redirect()
 
 
-@app.post("/containers/delete", summary="Delete a stopped container")
+@router.post("/containers/delete", summary="Delete a stopped container")
 def delete_container(actor: OrgMember) -> Reply:
     return redirect(notice=f"Deleted {containers.delete(actor, visit().typed('container')).name}.")

@@ -1,8 +1,8 @@
 from urllib.parse import urlencode
 
 from aws_lambda_powertools.event_handler import Response
+from aws_lambda_powertools.event_handler.router import Router
 
-from silo.handlers.api.app import app
 from silo.handlers.api.callers import OrgMember, Paged
 from silo.model.base import Page
 from silo.model.results import MAX_ZIP_BYTES, ResultInfo
@@ -10,30 +10,32 @@ from silo.model.text import size
 from silo.model.uploads import UploadInfo
 from silo.service.catalog import results, zips
 
+router = Router()
 
-@app.post("/v1/results", summary="Start or resume the upload of a run's result")
+
+@router.post("/v1/results", summary="Start or resume the upload of a run's result")
 def start_result(actor: OrgMember, request: results.NewResult) -> UploadInfo:
     return results.start(actor, request)
 
 
-@app.get("/v1/results", summary="List results, the newest first")
+@router.get("/v1/results", summary="List results, the newest first")
 def list_results(
     actor: OrgMember, paging: Paged, user: str = "", experiment: str = "", dataset: str = ""
 ) -> Page[ResultInfo]:
     return results.list_results(actor, paging, user, experiment, dataset)
 
 
-@app.get("/v1/results/<run>", summary="Show a result, and the data that made it")
+@router.get("/v1/results/<run>", summary="Show a result, and the data that made it")
 def show_result(actor: OrgMember, run: str) -> ResultInfo:
     return results.show(actor, run)
 
 
-@app.delete("/v1/results/<run>", summary="Delete a result")
+@router.delete("/v1/results/<run>", summary="Delete a result")
 def delete_result(actor: OrgMember, run: str) -> ResultInfo:
     return results.delete(actor, run)
 
 
-@app.get(
+@router.get(
     "/v1/results/<run>/zip",
     summary=f"Download a result, or `only` one file or folder of it, up to {size(MAX_ZIP_BYTES)}",
     responses={

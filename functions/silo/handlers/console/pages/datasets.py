@@ -2,7 +2,9 @@
 
 from contextlib import suppress
 
-from silo.handlers.console.app import OrgMember, app, paging, query, submitted
+from aws_lambda_powertools.event_handler.router import Router
+
+from silo.handlers.console.app import OrgMember, paging, query, submitted
 from silo.handlers.console.views import Reply, page, redirect, url
 from silo.model.datasets import DatasetInfo
 from silo.model.errors import NotFound
@@ -15,9 +17,11 @@ from silo.service.preparing import preparations
 
 FILES = 100
 
+router = Router()
 
-@app.get("/", summary="The datasets")
-@app.get("/datasets", summary="The datasets")
+
+@router.get("/", summary="The datasets")
+@router.get("/datasets", summary="The datasets")
 def show_datasets(actor: OrgMember) -> Reply:
     show = query("show")
     found = overview.search(
@@ -26,27 +30,27 @@ def show_datasets(actor: OrgMember) -> Reply:
     return page("datasets", datasets=found, holders=overview.holders(actor, found.items))
 
 
-@app.get("/datasets/new", summary="The form for a new dataset")
+@router.get("/datasets/new", summary="The form for a new dataset")
 def show_import_form(actor: OrgMember) -> Reply:
     return page("new_dataset")
 
 
-@app.post("/imports/bucket", summary="Import from a bucket")
+@router.post("/imports/bucket", summary="Import from a bucket")
 def import_bucket(actor: OrgMember) -> Reply:
     return _follow(imports.import_bucket(actor, submitted(imports.BucketImport)))
 
 
-@app.post("/imports/hub", summary="Import from the Hugging Face Hub")
+@router.post("/imports/hub", summary="Import from the Hugging Face Hub")
 def import_hub(actor: OrgMember) -> Reply:
     return _follow(imports.import_hub(actor, submitted(imports.HubImport)))
 
 
-@app.get("/datasets/<dataset_id>", summary="A dataset")
+@router.get("/datasets/<dataset_id>", summary="A dataset")
 def show_dataset(actor: OrgMember, dataset_id: str) -> Reply:
     return _overview(actor, _shown(actor, dataset_id))
 
 
-@app.get("/datasets/<dataset_id>/files", summary="One folder of a version")
+@router.get("/datasets/<dataset_id>/files", summary="One folder of a version")
 def show_files(actor: OrgMember, dataset_id: str) -> Reply:
     dataset, files = _shown(actor, dataset_id), None
     if dataset.state == "stored":
@@ -54,14 +58,14 @@ def show_files(actor: OrgMember, dataset_id: str) -> Reply:
     return page("files", dataset=dataset, files=files)
 
 
-@app.get("/datasets/<dataset_id>/versions", summary="A dataset's versions")
+@router.get("/datasets/<dataset_id>/versions", summary="A dataset's versions")
 def show_versions(actor: OrgMember, dataset_id: str) -> Reply:
     dataset = _shown(actor, dataset_id)
     versions = datasets.list_versions(actor, dataset.id, paging(), deleted=True)
     return page("versions", dataset=dataset, versions=versions)
 
 
-@app.get("/datasets/<dataset_id>/changes", summary="The files that a version changed")
+@router.get("/datasets/<dataset_id>/changes", summary="The files that a version changed")
 def show_changes(actor: OrgMember, dataset_id: str) -> Reply:
     dataset = _shown(actor, dataset_id)
     since = datasets.show(actor, f"{dataset.id}@{query('since')}")
@@ -69,7 +73,7 @@ def show_changes(actor: OrgMember, dataset_id: str) -> Reply:
     return page("changes", dataset=dataset, since=since, changes=changes)
 
 
-@app.get("/versions/<version_id>", summary="Go to a version, or follow its import")
+@router.get("/versions/<version_id>", summary="Go to a version, or follow its import")
 def follow_version(actor: OrgMember, version_id: str) -> Reply:
     found = datasets.show_version(actor, version_id)
     if found.state != "stored":
@@ -78,23 +82,23 @@ def follow_version(actor: OrgMember, version_id: str) -> Reply:
     return redirect(url(f"/datasets/{found.id}", version=found.version), unchanged)
 
 
-@app.post("/datasets/<ref>/retry", summary="Take up a failed import")
+@router.post("/datasets/<ref>/retry", summary="Take up a failed import")
 def retry_import(actor: OrgMember, ref: str) -> Reply:
     return _follow(lifecycle.retry(actor, ref, submitted(imports.Credentials)))
 
 
-@app.post("/datasets/<ref>/cancel", summary="Stop an import")
+@router.post("/datasets/<ref>/cancel", summary="Stop an import")
 def cancel_import(actor: OrgMember, ref: str) -> Reply:
     return redirect(notice=f"Stopped importing {lifecycle.cancel(actor, ref).label}.")
 
 
-@app.post("/datasets/<ref>/access", summary="Make a dataset public or private")
+@router.post("/datasets/<ref>/access", summary="Make a dataset public or private")
 def share_dataset(actor: OrgMember, ref: str) -> Reply:
     shared = lifecycle.share(actor, ref, submitted(lifecycle.Sharing))
     return redirect(notice=f"{shared.name} is now {shared.access}.")
 
 
-@app.post("/datasets/<ref>/delete", summary="Delete a dataset or a version")
+@router.post("/datasets/<ref>/delete", summary="Delete a dataset or a version")
 def delete_dataset(actor: OrgMember, ref: str) -> Reply:
     deleted = lifecycle.delete(actor, ref)
     what = deleted.label if "@" in ref else deleted.name
@@ -104,7 +108,7 @@ def delete_dataset(actor: OrgMember, ref: str) -> Reply:
     return redirect(url("/datasets"), notice)
 
 
-@app.post("/datasets/<ref>/restore", summary="Undo a deletion")
+@router.post("/datasets/<ref>/restore", summary="Undo a deletion")
 def restore_dataset(actor: OrgMember, ref: str) -> Reply:
     restored = lifecycle.restore(actor, ref, submitted(lifecycle.Restoring))
     return redirect(url(f"/datasets/{restored.id}"), f"Restored {restored.label}.")

@@ -1,6 +1,8 @@
 """Clusters, and putting datasets on them."""
 
-from silo.handlers.console.app import OrgMember, app, paging, query, submitted, visit
+from aws_lambda_powertools.event_handler.router import Router
+
+from silo.handlers.console.app import OrgMember, paging, query, submitted, visit
 from silo.handlers.console.views import Reply, page, redirect, reveal, url
 from silo.model.errors import Invalid
 from silo.service.catalog import datasets
@@ -9,8 +11,10 @@ from silo.service.paging import Paging
 
 IN_MENU: Paging = {"after": None, "limit": 50}
 
+router = Router()
 
-@app.get("/cache", summary="The form that caches a dataset")
+
+@router.get("/cache", summary="The form that caches a dataset")
 def show_cache_form(actor: OrgMember) -> Reply:
     chosen = datasets.show(actor, query("dataset")) if query("dataset") else None
     stored = chosen if chosen and chosen.state == "stored" else None
@@ -25,7 +29,7 @@ def show_cache_form(actor: OrgMember) -> Reply:
     )
 
 
-@app.post("/caches", summary="Ask for a version on some clusters")
+@router.post("/caches", summary="Ask for a version on some clusters")
 def add_caches(actor: OrgMember) -> Reply:
     if not (chosen := visit().form.get("clusters")):
         raise Invalid("Choose at least one cluster.", field="clusters")
@@ -33,54 +37,54 @@ def add_caches(actor: OrgMember) -> Reply:
     return redirect()
 
 
-@app.get("/clusters", summary="The clusters")
+@router.get("/clusters", summary="The clusters")
 def show_clusters(actor: OrgMember) -> Reply:
     return page("clusters", clusters=clusters.list_clusters(actor, paging()))
 
 
-@app.post("/clusters", summary="Register a cluster")
+@router.post("/clusters", summary="Register a cluster")
 def register_cluster(actor: OrgMember) -> Reply:
     return reveal(clusters.register(actor, submitted(clusters.NewCluster)), "/clusters")
 
 
-@app.get("/clusters/<cluster_id>", summary="A cluster and its caches")
+@router.get("/clusters/<cluster_id>", summary="A cluster and its caches")
 def show_cluster(actor: OrgMember, cluster_id: str) -> Reply:
     cluster = clusters.describe(clusters.find(actor, cluster_id), actor.org.id)
     return page("cluster", cluster=cluster, caches=caches.list_caches(actor, cluster.id, paging()))
 
 
-@app.post("/clusters/<cluster_id>/rotate", summary="Replace a cluster's token")
+@router.post("/clusters/<cluster_id>/rotate", summary="Replace a cluster's token")
 def rotate_token(actor: OrgMember, cluster_id: str) -> Reply:
     cluster = clusters.rotate(actor, cluster_id)
     return reveal(cluster, f"/clusters/{cluster.id}")
 
 
-@app.post("/clusters/<cluster_id>/revoke", summary="Revoke a cluster's token")
+@router.post("/clusters/<cluster_id>/revoke", summary="Revoke a cluster's token")
 def revoke_token(actor: OrgMember, cluster_id: str) -> Reply:
     return redirect(notice=f"Revoked the token of {clusters.revoke(actor, cluster_id).name}.")
 
 
-@app.post("/clusters/<cluster_id>/remove", summary="Remove a cluster")
+@router.post("/clusters/<cluster_id>/remove", summary="Remove a cluster")
 def remove_cluster(actor: OrgMember, cluster_id: str) -> Reply:
     return redirect(url("/clusters"), f"Removed {clusters.remove(actor, cluster_id).name}.")
 
 
-@app.post("/datasets/<ref>/unfollow", summary="Stop sending a cluster new versions")
+@router.post("/datasets/<ref>/unfollow", summary="Stop sending a cluster new versions")
 def unfollow(actor: OrgMember, ref: str) -> Reply:
     follows.unfollow(actor, visit().typed("cluster"), ref)
     return redirect()
 
 
-@app.post("/clusters/<cluster_id>/caches/<ref>/pin", summary="Keep a cache from being evicted")
+@router.post("/clusters/<cluster_id>/caches/<ref>/pin", summary="Keep a cache from being evicted")
 def pin_cache(actor: OrgMember, cluster_id: str, ref: str) -> Reply:
     return redirect(notice=f"Pinned {caches.pin(actor, cluster_id, ref)[0].label}.")
 
 
-@app.post("/clusters/<cluster_id>/caches/<ref>/unpin", summary="Let a cache be evicted")
+@router.post("/clusters/<cluster_id>/caches/<ref>/unpin", summary="Let a cache be evicted")
 def unpin_cache(actor: OrgMember, cluster_id: str, ref: str) -> Reply:
     return redirect(notice=f"Unpinned {caches.pin(actor, cluster_id, ref, pinned=False)[0].label}.")
 
 
-@app.post("/clusters/<cluster_id>/caches/<ref>/remove", summary="Withdraw a cache")
+@router.post("/clusters/<cluster_id>/caches/<ref>/remove", summary="Withdraw a cache")
 def remove_cache(actor: OrgMember, cluster_id: str, ref: str) -> Reply:
     return redirect(notice=f"Withdrew {caches.remove(actor, cluster_id, ref)[0].label}.")
