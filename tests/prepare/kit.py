@@ -13,7 +13,7 @@ import tokenizers
 import yaml
 from huggingface_hub import snapshot_download
 
-from silo.client.preparing import local_engine
+from silo.client.local_engine import local_engine
 from silo.prepare import parsing, runner
 
 GPT2 = "openai-community/gpt2"

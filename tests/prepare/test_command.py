@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from silo.model.errors import Conflict, Invalid
-from silo.prepare import units
+from silo.prepare.input import units
 from tests.prepare.kit import EOS, REGIONS, SMOL, Output, conversation, silo, texts
 
 FAILING_HOOK = """

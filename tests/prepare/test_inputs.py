@@ -14,7 +14,7 @@ import pytest
 import zstandard
 
 from silo.model.errors import Invalid
-from silo.prepare import records, streams, units
+from silo.prepare.input import records, streams, units
 from tests.prepare.kit import PAIRS, jsonl, texts
 
 DOCUMENTS = [f"Entry {n}, “é” ]; {'word ' * (n % 40)}end" for n in range(600)]

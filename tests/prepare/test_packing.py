@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from silo.model.errors import Invalid
-from silo.prepare import parquet_output, units
+from silo.prepare.input import units
+from silo.prepare.output import parquet
 from tests.prepare.kit import EOS, GPT2, PAIRS, REGIONS, ROBERTA, compiled, decode, texts
 
 WORDS = ["tide", "lamp", "猫", "🚀", "Zürich", "7", "\n", "keeper"]
@@ -159,7 +160,7 @@ def test_parquet_is_unshifted_and_loads_as_a_dataset(bench):
 
 
 def test_parquet_holds_every_token_once_in_its_split(bench, monkeypatch):
-    monkeypatch.setattr(parquet_output, "BATCH_TOKENS", 1000)
+    monkeypatch.setattr(parquet, "BATCH_TOKENS", 1000)
     splits = {"train": {"split_fraction": 1}}
 
     loaded = table(bench.run(texts(*DOCUMENTS), output_format="parquet", data_splits=splits))
@@ -216,7 +217,7 @@ def test_llava_conversations(bench, images):
 
 
 def test_parquet_holds_samples_with_and_without_images(bench, images, monkeypatch):
-    monkeypatch.setattr(parquet_output, "BATCH_TOKENS", 1)
+    monkeypatch.setattr(parquet, "BATCH_TOKENS", 1)
     records = [[{"content": [first, {"t": "A cat"}]}] for first in ({"t": ""}, {"image": "a.jpg"})]
 
     output = bench.run(records, output_format="parquet", **images, **REGIONS)

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from silo.client.preparing import local_engine
+from silo.client.local_engine import local_engine
 from silo.client.remote import RemoteVersion
 from silo.model.datasets import DatasetInfo
 from silo.model.errors import Invalid, NotFound
 from silo.model.prepared import Stretch
-from silo.prepare import parsing, runner, units
+from silo.prepare import parsing, runner
+from silo.prepare.input import units
 from silo.service.preparing import plan, work
 from silo.store.manifest import Manifest
 from silo.store.reader import read_in_order

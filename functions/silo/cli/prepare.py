@@ -65,7 +65,7 @@ def prepare(
     # NumPy would start a thread for each core, for algebra that is never done here.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with needs_extra("prepare"):
-        from silo.client.preparing import local_engine
+        from silo.client.local_engine import local_engine
         from silo.prepare import parsing, report, runner
 
         settings = parsing.load(config, say)
@@ -141,8 +141,9 @@ def _summary(statistics: dict[str, Any]) -> dict[str, str]:
 
 
 def _preview(settings: "Config", count: int, org: str | None, *, json: bool) -> None:
-    from silo.client.preparing import local_engine
-    from silo.prepare import report, units
+    from silo.client.local_engine import local_engine
+    from silo.prepare import report
+    from silo.prepare.input import units
     from silo.prepare.preview import preview
 
     with local_engine(settings, lambda: connect(org), PREVIEW_ROWS) as (engine, origin):

@@ -13,17 +13,18 @@ import numpy as np
 from msgspec import Struct
 
 from silo.model.errors import Invalid
-from silo.prepare import records, shuffle
 from silo.prepare.config import Config
-from silo.prepare.examples import Encoder
 from silo.prepare.hooks import Hook, HookFunction, has_field
-from silo.prepare.layout import Draft, Layout
-from silo.prepare.packing import Packer
-from silo.prepare.regions import Resolver
+from silo.prepare.input import records
+from silo.prepare.input.units import Plan, Source, Unit
+from silo.prepare.output import shuffle
+from silo.prepare.samples.encoder import Encoder
+from silo.prepare.samples.packing import Packer
 from silo.prepare.tally import BadRecord, Place, Skip, Tally, Unreadable
+from silo.prepare.text.drafts import Draft, Layout
+from silo.prepare.text.regions import Resolver
 from silo.prepare.tokenizer import Tokenizer, TokenizerFiles
 from silo.prepare.tokens import FIRST, Sample
-from silo.prepare.units import Plan, Source, Unit
 from silo.store.flow import batched
 
 SAMPLE_OVERHEAD_BYTES = 256
@@ -83,7 +84,7 @@ class Engine:
         self.hook = Hook(config.read_hook, config.read_hook_kwargs, own_hook)
         self.tokenizer = Tokenizer(tokenizer, config)
         self.encoder = Encoder(config, self.tokenizer)
-        self.format: Format = import_module(f"silo.prepare.{config.output_format}_output")
+        self.format: Format = import_module(f"silo.prepare.output.{config.output_format}")
         self._resolver = Resolver(config)
         self._layout = Layout(config, self.tokenizer)
 

@@ -12,8 +12,8 @@ from silo.model.errors import Invalid
 from silo.model.text import examples
 from silo.prepare.config import split_hook
 from silo.prepare.parsing import HARMLESS, check_names
-from silo.prepare.regions import INSTRUCTIONS, MESSAGE_FIELDS, role_of
 from silo.prepare.tally import BadRecord, Incomplete, Skip
+from silo.prepare.text.regions import INSTRUCTIONS, MESSAGE_FIELDS, role_of
 
 Record = dict[str, Any]
 Entries = list[dict[str, Any]]

@@ -8,10 +8,10 @@ import numpy as np
 
 from silo.model.prepared import SampleText, Stretch
 from silo.prepare.engine import Engine, Result, combined
-from silo.prepare.examples import Encoder, Ranges
-from silo.prepare.layout import Draft, Kind
+from silo.prepare.input.units import Plan
+from silo.prepare.samples.encoder import Encoder, Ranges
+from silo.prepare.text.drafts import Draft, Kind
 from silo.prepare.tokens import HIDDEN, ID, IMAGE, UNTRAINED, Sample, Tokens
-from silo.prepare.units import Plan
 
 MAX_UNITS = 4
 _NOTE = 32

@@ -11,10 +11,10 @@ from silo.model.errors import Invalid
 from silo.model.text import examples, plural
 from silo.prepare.config import Config
 from silo.prepare.engine import Engine, Result
-from silo.prepare.records import locate
-from silo.prepare.regions import resembles
+from silo.prepare.input.records import locate
+from silo.prepare.input.units import Plan
 from silo.prepare.tally import Remark, Tally
-from silo.prepare.units import Plan
+from silo.prepare.text.regions import resembles
 
 NAME = "data_params.json"
 JUDGED_RECORDS = 1000

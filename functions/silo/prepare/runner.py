@@ -18,9 +18,9 @@ import tokenizers
 from silo.model.errors import Conflict, SiloError
 from silo.prepare import report
 from silo.prepare.engine import Engine, Result, combined, mixes, rooms
-from silo.prepare.shuffle import Mix
-from silo.prepare.staging import Staging
-from silo.prepare.units import Unit, plan
+from silo.prepare.input.units import Unit, plan
+from silo.prepare.output.shuffle import Mix
+from silo.prepare.output.staging import Staging
 from silo.store.chunks import digest
 from silo.store.flow import ahead
 

@@ -16,8 +16,9 @@ from silo.model.datasets import Version
 from silo.model.errors import Invalid
 from silo.model.prepared import LINEAGE_PATH, Lineage, PlanPreparation, PreparedSource, SampleText
 from silo.model.text import examples, plural, size
-from silo.prepare import report, units
+from silo.prepare import report
 from silo.prepare.engine import Engine, Result, combined, mixes, rooms
+from silo.prepare.input import units
 from silo.prepare.preview import preview
 from silo.service.catalog import datasets
 from silo.service.ingest import versions

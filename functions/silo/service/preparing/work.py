@@ -22,10 +22,10 @@ from silo.model.messages import Prepare
 from silo.model.prepared import MAX_TOKENIZER_BYTES, PlanPreparation, PreparedSource
 from silo.prepare import parsing
 from silo.prepare.engine import Engine, Result
-from silo.prepare.shuffle import Mix
-from silo.prepare.stored import StoredSource
+from silo.prepare.input.stored import StoredSource
+from silo.prepare.input.units import Unit
+from silo.prepare.output.shuffle import Mix
 from silo.prepare.tokenizer import TokenizerFiles
-from silo.prepare.units import Unit
 from silo.service.catalog import datasets
 from silo.service.ingest import versions
 from silo.store.chunks import Chunk, digest

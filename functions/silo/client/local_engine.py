@@ -19,10 +19,10 @@ from silo.model.datasets import DatasetInfo
 from silo.model.errors import Conflict, Invalid, needs_extra
 from silo.prepare.config import Config, Data, split_hook
 from silo.prepare.engine import Engine
-from silo.prepare.folder import FolderSource
 from silo.prepare.hooks import HookFunction
-from silo.prepare.stored import StoredSource
-from silo.prepare.units import File, Source
+from silo.prepare.input.folder import FolderSource
+from silo.prepare.input.stored import StoredSource
+from silo.prepare.input.units import File, Source
 from silo.store.chunks import digest
 from silo.store.manifest import Manifest
 

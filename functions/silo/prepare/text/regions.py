@@ -8,9 +8,9 @@ from typing import Any
 from msgspec import Struct
 
 from silo.model.text import plural
-from silo.prepare.cleaning import cleaner
 from silo.prepare.config import Config
 from silo.prepare.tally import BadRecord, Skip, Tally
+from silo.prepare.text.cleaning import cleaner
 from silo.prepare.tokens import HIDDEN, IMAGE, UNTRAINED
 
 MESSAGE_FIELDS = ("tool_calls", "tool_call_id", "name")

@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from silo.prepare.boundaries import Boundaries
 from silo.prepare.config import Config
-from silo.prepare.layout import Draft, Kind, Span
+from silo.prepare.samples.boundaries import Boundaries
 from silo.prepare.tally import BadRecord, Skip
+from silo.prepare.text.drafts import Draft, Kind, Span
 from silo.prepare.tokenizer import Tokenizer
 from silo.prepare.tokens import ID, IMAGE, UNTRAINED, Sample, Tokens
 

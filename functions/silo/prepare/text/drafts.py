@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 from msgspec import UNSET, Struct
 
 from silo.prepare.config import Config
-from silo.prepare.regions import ANSWERS, QUESTIONS, ROLES, Region, Turn
 from silo.prepare.tally import BadRecord, Skip
+from silo.prepare.text.regions import ANSWERS, QUESTIONS, ROLES, Region, Turn
 from silo.prepare.tokenizer import Tokenizer
 from silo.prepare.tokens import UNTRAINED
 
 if TYPE_CHECKING:
-    from silo.prepare.chat import ChatTemplate
+    from silo.prepare.text.chat import ChatTemplate
 
 
 class Kind(Enum):
@@ -94,7 +94,7 @@ class Layout:
 
     @cached_property
     def _template(self) -> "ChatTemplate":
-        from silo.prepare.chat import ChatTemplate
+        from silo.prepare.text.chat import ChatTemplate
 
         return ChatTemplate(self._config, self._tokenizer)
 

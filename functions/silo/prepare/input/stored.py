@@ -10,8 +10,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from silo.model.errors import Invalid
+from silo.prepare.input.units import File, format_of
 from silo.prepare.tokens import Tokens
-from silo.prepare.units import File, format_of
 from silo.store.chunks import CHUNK_BYTES, Chunk, place
 from silo.store.manifest import Manifest, read_shard
 from silo.store.reader import Packs, read_in_order

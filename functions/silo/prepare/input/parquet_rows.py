@@ -11,9 +11,9 @@ from typing import Any
 from arro3.io import read_parquet
 
 from silo.model.errors import SiloError
-from silo.prepare.streams import BadFile, Stream
+from silo.prepare.input.streams import BadFile, Stream
+from silo.prepare.input.units import Piece
 from silo.prepare.tally import Place
-from silo.prepare.units import Piece
 
 MAGIC = b"PAR1"
 BATCH_ROWS = 256

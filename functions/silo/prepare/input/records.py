@@ -12,7 +12,7 @@ import msgspec
 
 from silo.model.errors import Invalid
 from silo.model.text import examples
-from silo.prepare.streams import (
+from silo.prepare.input.streams import (
     BLOCK_BYTES,
     DAMAGE,
     MAX_RECORD_BYTES,
@@ -22,8 +22,8 @@ from silo.prepare.streams import (
     decompressed,
     record_start,
 )
+from silo.prepare.input.units import Piece, Source
 from silo.prepare.tally import Place, Unreadable
-from silo.prepare.units import Piece, Source
 
 COUNTED_BYTES = 4 << 30
 TITLE_ROWS = 20
@@ -77,7 +77,7 @@ def _within(found: Iterator[Record], stream: Stream, piece: Piece) -> Iterator[R
 def _read(stream: Stream, piece: Piece, fields: Sequence[str]) -> Iterator[Record]:
     path, kind, start, size = piece.path, piece.format, 0, None
     if kind.name == "parquet":
-        from silo.prepare.parquet_input import rows
+        from silo.prepare.input.parquet_rows import rows
 
         return rows(stream, piece)
     if kind.name == "tar":

@@ -17,8 +17,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from silo.model.errors import Invalid
 from silo.prepare.config import Config
-from silo.prepare.regions import MESSAGE_FIELDS, Region, Turn
 from silo.prepare.tally import BadRecord
+from silo.prepare.text.regions import MESSAGE_FIELDS, Region, Turn
 from silo.prepare.tokenizer import Tokenizer
 
 MARK = "\U0010fffe"

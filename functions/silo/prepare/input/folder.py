@@ -7,8 +7,8 @@ from typing import BinaryIO
 
 from silo.model.errors import Invalid
 from silo.prepare.config import Config, listed
-from silo.prepare.staging import staging_for
-from silo.prepare.units import File
+from silo.prepare.input.units import File
+from silo.prepare.output.staging import staging_for
 
 
 class FolderSource:
