@@ -197,12 +197,12 @@ def test_a_second_version_and_browsing(deployed):
 
 def test_an_import_through_a_role(deployed):
     iam, silo = deployed.account.client("iam"), deployed.silo
-    trust = json.dumps(silo.imports.trust().policy)
+    trust = json.dumps(silo.orgs.trust().policy)
     arn = iam.create_role(RoleName="theirs", AssumeRolePolicyDocument=trust)["Role"]["Arn"]
     reading = {"Effect": "Allow", "Action": ["s3:GetObject", "s3:ListBucket"], "Resource": "*"}
     policy = json.dumps({"Version": "2012-10-17", "Statement": [reading]})
     iam.put_role_policy(RoleName="theirs", PolicyName="read", PolicyDocument=policy)
-    silo.imports.allow_role(arn)
+    silo.orgs.allow_role(arn)
     assert from_source(deployed, "by role", role_arn=arn).files == 3
 
 

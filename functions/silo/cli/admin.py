@@ -5,12 +5,11 @@ from typing import Annotated
 
 from typer import Option
 
-from silo.cli.app import Json, Org, connect, group
+from silo.cli.options import Json, Org, connect
 from silo.cli.output import print_json, say
 from silo.model.errors import needs_extra
 
 
-@group("admin").command()
 def bootstrap(
     email: Annotated[str, Option(help="The operator's address. Nothing is sent to it.")],
     stack: Annotated[str, Option(help="Silo, or Silo-STAGE.")] = "Silo",
@@ -33,7 +32,6 @@ def bootstrap(
         print_json({"url": login.url, "email": email, "org": login.org, "token": login.token})
 
 
-@group("admin").command("smoke-test")
 def smoke_test(
     timeout: Annotated[int, Option(min=1, help="Seconds that each step may take.")] = 180,
     org: Org = None,

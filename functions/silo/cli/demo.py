@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from typer import Exit
 
 from silo.cli import caches, datasets
-from silo.cli.app import app
 from silo.cli.output import say
 from silo.model.errors import SiloError, needs_extra
 from silo.model.text import printable, size
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
     from silo.local.stack import LocalStack
 
 
-@app.command()
 def demo() -> None:
     """See Silo work, from a bucket to a trained model's zip, on this machine."""
     from zipfile import ZipFile

@@ -7,12 +7,10 @@ from typing import Annotated
 
 from typer import Option
 
-from silo.cli.app import group
 from silo.cli.output import say
 from silo.model.errors import SiloError, needs_extra
 
 
-@group("local").command()
 def up(
     dir: Annotated[Path, Option(help="Where everything is kept.")] = Path("~/.silo"),
     port: Annotated[int | None, Option(min=1, max=65535, help="[default: the last one]")] = None,
