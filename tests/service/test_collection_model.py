@@ -18,7 +18,7 @@ from silo.model.messages import Seal
 from silo.model.names import Ref
 from silo.model.sources import BucketSource
 from silo.service.accounts.access import Actor
-from silo.service.catalog import collect, datasets, lifecycle
+from silo.service.catalog import collect, datasets, deletion, lifecycle
 from silo.service.ingest import imports, seal, versions
 from silo.store.chunks import Chunk
 from silo.store.writer import PackWriter
@@ -126,10 +126,10 @@ class World:
         lifecycle.retry(self.actor, "data", imports.Credentials())
 
     def delete(self):
-        lifecycle.delete(self.actor, self.any_ref())
+        deletion.delete(self.actor, self.any_ref())
 
     def restore(self):
-        lifecycle.restore(self.actor, self.any_ref(), lifecycle.Restoring())
+        deletion.restore(self.actor, self.any_ref(), deletion.Restoring())
 
     def collect(self):
         for dataset in self.cloud.table.due(Dataset, now()):

@@ -176,7 +176,7 @@ def test_a_deleted_dataset_frees_its_name_and_in_the_end_its_bytes(service, silo
     assert not list(silo.datasets.list())
     assert [d.id for d in silo.datasets.list(deleted=True)] == [old.id]
     new = service.imported(store)
-    with pytest.raises(Conflict, match="--name"):
+    with pytest.raises(Conflict, match="a new name"):
         silo.datasets.restore("data")
     assert silo.datasets.restore("data", name="older").id == old.id
     silo.datasets.delete("older")

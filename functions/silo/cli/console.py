@@ -33,10 +33,8 @@ def activity(
     json: Json = False,
 ) -> None:
     """Show who imported, cached, shared or deleted what, newest first."""
-    from silo.client.activity import Activity
-
     show_table(
-        islice(Activity(connect(org).api).list(), limit),
+        islice(connect(org).activity.list(), limit),
         {
             "WHEN": lambda a: when(a.at),
             "WHO": lambda a: a.by or "Silo",

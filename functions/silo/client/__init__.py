@@ -9,8 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from silo.client.accounts import Members, Orgs, Tokens
-    from silo.client.activity import Activity
+    from silo.client.accounts import Activity, Members, Orgs, Tokens
     from silo.client.clusters import Caches, Clusters
     from silo.client.containers import Containers
     from silo.client.datasets import Datasets
@@ -105,6 +104,6 @@ class Silo:
 
     @cached_property
     def activity(self) -> "Activity":
-        from silo.client.activity import Activity
+        from silo.client.accounts import Activity
 
         return Activity(self.api)

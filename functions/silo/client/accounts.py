@@ -1,4 +1,4 @@
-"""Organisations, members and tokens."""
+"""Organisations, members, tokens and activity."""
 
 import os
 from collections.abc import Iterator
@@ -7,8 +7,16 @@ from urllib.parse import quote
 
 from silo.client.api import Api
 from silo.client.login import Login, full_url, save_login, saved_login
-from silo.model.accounts import Identity, Limits, MemberInfo, OrgInfo, Role, TokenInfo
-from silo.model.sessions import ConsoleLink
+from silo.model.accounts import (
+    ActivityInfo,
+    ConsoleLink,
+    Identity,
+    Limits,
+    MemberInfo,
+    OrgInfo,
+    Role,
+    TokenInfo,
+)
 from silo.model.sources import Trust
 
 
@@ -88,3 +96,12 @@ class Tokens:
 
     def revoke(self, id: str) -> TokenInfo:
         return self._api.call("DELETE", f"/tokens/{id}", TokenInfo)
+
+
+@dataclass(frozen=True)
+class Activity:
+    _api: Api
+
+    def list(self) -> Iterator[ActivityInfo]:
+        """Newest first. Pages are fetched as they are needed."""
+        return self._api.pages("/activity", ActivityInfo)

@@ -1,4 +1,4 @@
-"""Organisations, their members, and the secrets that identify people."""
+"""Organisations, their members and activity, and the secrets that identify people."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -64,6 +64,18 @@ class Token(Record, kw_only=True, frozen=True):
     created_at: int
 
 
+class Pass(Record, kw_only=True, frozen=True):
+    """A session or a one-time link. It stands for a token, and ends when that is revoked."""
+
+    KEY = ("pass#{hash}", "{kind}")
+
+    hash: str
+    kind: str
+    user: str
+    token: str
+    """The token's id."""
+
+
 @dataclass(frozen=True)
 class OrgInfo:
     id: str
@@ -104,3 +116,23 @@ class Identity:
     org: str | None
     """The organisation that this token acts in by default."""
     token: str | None = None
+
+
+@dataclass(frozen=True)
+class ConsoleLink:
+    path: str
+    """Append it to the service's URL. It signs one browser in, once."""
+    expires_at: datetime
+
+
+@dataclass(frozen=True)
+class ActivityInfo:
+    id: str
+    at: datetime
+    type: str
+    """As on the event bus, such as `Import Started` or `Cache Available`."""
+    by: str | None
+    """An email address. Null for what the service or a cluster did by itself."""
+    subject: str
+    """What it happened to, such as `images@3 on gpu-east`."""
+    detail: dict[str, str | int | None]

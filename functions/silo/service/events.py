@@ -10,6 +10,7 @@ from aws_lambda_powertools import Logger
 from silo.aws.cloud import Cloud
 from silo.aws.writes import Create, Update, Write
 from silo.model.base import DAY, MINUTE, Event, now
+from silo.model.errors import Conflict
 
 logger = Logger(service="silo")
 KEPT = 400 * DAY
@@ -36,6 +37,12 @@ def commit(cloud: Cloud, happened: Event, *writes: Write) -> bool:
     with left_to_sweep():
         publish(cloud, happened)
     return True
+
+
+def commit_or_conflict(cloud: Cloud, what: str, happened: Event, *writes: Write) -> None:
+    """For writes that can fail only because someone else changed `what` after it was read."""
+    if not commit(cloud, happened, *writes):
+        raise Conflict(f"{what} changed at the same moment. Try again.")
 
 
 def publish(cloud: Cloud, happened: Event) -> None:

@@ -10,7 +10,7 @@ from silo.model.datasets import Dataset, Version
 from silo.service.events import logger
 
 STALLED_AFTER = 30 * MINUTE
-SILENT_AFTER = 15 * MINUTE
+ALARM_AFTER_SILENCE = 15 * MINUTE
 SWEEP_LATE = 10 * MINUTE
 GONE_AFTER = DAY
 """A cluster that was switched off for good must not hide the next one for ever."""
@@ -55,5 +55,5 @@ def _silent(cloud: Cloud) -> Iterator[Cluster]:
     ids = (name.id for org in orgs for name in table.query(Name, scope=org.id, noun="cluster"))
     for cluster in table.by_id(Cluster, ids).values():
         quiet = now() - (cluster.seen_at or 0)
-        if cluster.token and cluster.has_agent and SILENT_AFTER < quiet < GONE_AFTER:
+        if cluster.token and cluster.has_agent and ALARM_AFTER_SILENCE < quiet < GONE_AFTER:
             yield cluster

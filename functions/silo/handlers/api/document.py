@@ -10,8 +10,7 @@ from itertools import pairwise
 from typing import Any
 
 from aws_lambda_powertools.event_handler import Response
-from aws_lambda_powertools.event_handler.api_gateway import Route
-from aws_lambda_powertools.event_handler.router import Router
+from aws_lambda_powertools.event_handler.api_gateway import Route, Router
 
 from silo.handlers.api import idempotency, problems, routes
 from silo.handlers.api.app import app

@@ -34,6 +34,10 @@ class Actor(Caller):
     org: Org
     role: Role
 
+    def is_in(self, org: str | None) -> bool:
+        """Whether the ORG of a reference, if it has one, is the organisation acted in."""
+        return org in (None, self.org.name, self.org.id)
+
     def require_owner(self, action: str) -> None:
         if self.role != "owner":
             raise Forbidden(f"Only an owner of {self.org.name!r} can {action}. Ask one.")

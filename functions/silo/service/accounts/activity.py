@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from silo.model.activity import ActivityInfo
+from silo.model.accounts import ActivityInfo
 from silo.model.base import Event, Page, moment
 from silo.model.clusters import Cluster
 from silo.model.datasets import Dataset, Version

@@ -13,11 +13,10 @@ from silo.model.names import new_id
 from silo.service.accounts import tokens
 from silo.service.accounts.access import Actor, Caller, find_id
 from silo.service.accounts.secrets import hash_of, new_secret
-from silo.service.events import commit, event
+from silo.service.events import commit_or_conflict, event
 from silo.service.paging import Paging
 
 INVITE_LIFE = 7 * DAY
-_RACED = "The members changed at the same moment. Try again."
 
 
 class NewMember(BaseModel, extra="forbid"):
@@ -28,7 +27,7 @@ class NewMember(BaseModel, extra="forbid"):
 
 class Acceptance(BaseModel, extra="forbid"):
     invite: SecretStr
-    retry_secret: SecretStr | None = Field(None, min_length=32)
+    retry_secret: SecretStr | None = Field(default=None, min_length=32)
     """Random text that only the caller knows. With it, a login honours Idempotency-Key."""
 
 
@@ -50,13 +49,13 @@ def add(actor: Actor, request: NewMember) -> MemberInfo:
     invited = Member(
         org=actor.org.id, email=email, role=role, invite=hashed, invited_by=inviter, expires=expires
     )
-    if not commit(
+    commit_or_conflict(
         cloud,
+        "The members",
         event("Member Invited", actor.org.id, actor.user.email, email=email, role=role),
         Replace(invited, when={"user": None}),
         Create(Invite(hash=hashed, org=actor.org.id, email=email, expires=expires)),
-    ):
-        raise Conflict(_RACED)
+    )
     return MemberInfo(email, role, "invited", code)
 
 
@@ -97,8 +96,7 @@ def remove(actor: Actor, email: str) -> MemberInfo:
     if member.user:
         writes += [Delete(membership(member.user, actor.org)), *_recount(actor.org, member, None)]
     removed = event("Member Removed", actor.org.id, actor.user.email, email=email)
-    if not commit(actor.cloud, removed, *writes):
-        raise Conflict(_RACED)
+    commit_or_conflict(actor.cloud, "The members", removed, *writes)
     return _info(member)
 
 
@@ -133,8 +131,9 @@ def _admit(
 ) -> None:
     member = Member(org=org.id, email=user.email, role=role, user=user.id)
     settled = {"role": role, "user": user.id, "invite": None, "expires": None}
-    if not commit(
+    commit_or_conflict(
         cloud,
+        "The members",
         event("Member Added", org.id, by, email=user.email, role=role),
         Update(was, set=settled, when={"role": was.role, "user": was.user, "invite": was.invite})
         if was
@@ -142,8 +141,7 @@ def _admit(
         Replace(membership(user.id, org)),
         *_recount(org, was, role),
         *also,
-    ):
-        raise Conflict(_RACED)
+    )
 
 
 def _recount(org: Org, was: Member | None, role: Role | None) -> list[Write]:

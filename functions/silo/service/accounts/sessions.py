@@ -4,10 +4,9 @@ from pydantic import SecretStr
 
 from silo.aws.cloud import Cloud
 from silo.aws.writes import Create, Delete
-from silo.model.accounts import Token, User
+from silo.model.accounts import ConsoleLink, Pass, Token, User
 from silo.model.base import DAY, MINUTE, moment, now
 from silo.model.errors import Unauthorized
-from silo.model.sessions import ConsoleLink, Pass
 from silo.service.accounts import members
 from silo.service.accounts.access import Caller, identify
 from silo.service.accounts.secrets import hash_of, new_secret, owner_of

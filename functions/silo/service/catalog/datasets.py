@@ -124,6 +124,7 @@ def describe(
 ) -> DatasetInfo:
     inside = viewer == dataset.org
     deleted_at = version.deleted_at or dataset.deleted_at
+    unstored = latest and latest.id != version.id and latest.state != "stored"
     return DatasetInfo(
         id=dataset.id,
         name=dataset.name,
@@ -142,9 +143,7 @@ def describe(
         manifest=version.manifest,
         error=version.error,
         notes=list(version.notes) if inside else [],
-        newer=latest.state
-        if inside and latest and latest.id != version.id and latest.state != "stored"
-        else None,
+        newer=latest.state if inside and latest and unstored else None,
         summary=version.summary,
         damaged=version.damaged,
         restorable_until=moment(deleted_at + UNDO_SECONDS) if deleted_at else None,

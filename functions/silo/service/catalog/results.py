@@ -16,7 +16,7 @@ from silo.model.results import MAX_COMMAND, Listing, Order, ResultInfo, ResultSt
 from silo.model.text import examples
 from silo.model.uploads import UploadInfo
 from silo.service.accounts.access import Actor
-from silo.service.catalog import datasets, lifecycle
+from silo.service.catalog import datasets, deletion
 from silo.service.ingest import uploads
 from silo.service.paging import Paging
 from silo.store.chunks import digest
@@ -110,7 +110,7 @@ def list_results(
 def delete(actor: Actor, text: str) -> ResultInfo:
     """Without a @VERSION, all of it."""
     info = show(actor, text)
-    lifecycle.delete(actor, info.id if Ref.parse(text).version is None else info.ref)
+    deletion.delete(actor, info.id if Ref.parse(text).version is None else info.ref)
     return info
 
 
@@ -120,7 +120,7 @@ def _find(actor: Actor, ref: Ref) -> Dataset:
     names = table.query(Name, scope=org, noun="result", prefix=f"{ref.name[:128]}~")
     named = table.by_id(Dataset, [ref.name] if is_id(ref.name) else (name.id for name in names))
     found = [d for d in named.values() if (d.org, d.noun, d.deleted_at) == (org, "result", None)]
-    if not found or ref.org not in (None, actor.org.name, org):
+    if not found or not actor.is_in(ref.org):
         raise _no_result(actor, ref.name)
     found = [dataset for dataset in found if dataset.created_by == actor.user.id] or found
     if len(found) > 1:

@@ -94,7 +94,7 @@ def evict(agent: Agent, dataset: str, version_id: str) -> Withdrawal:
     """The agent asks first, so a pin counts from the moment that it is made."""
     cache = _cache(agent, dataset, version_id)
     if not caches.withdraw(agent.cloud, cache, {"pinned_by": ()}):
-        raise Conflict("This cache is pinned.")
+        raise Conflict("This cache is pinned, so it stays until `silo cache unpin`.")
     return _withdrawal(cache)
 
 

@@ -1,15 +1,13 @@
-"""Asking for versions on clusters, and following what becomes of them."""
+"""A cache's record: how its state moves, and whether it may stay."""
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec.structs import replace
-from pydantic import BaseModel, Field
 
 from silo.aws.cloud import Cloud
 from silo.aws.writes import Fields, Replace, Update, Write
-from silo.model.base import DAY, MINUTE, Event, Page, now
+from silo.model.base import DAY, MINUTE, Event, now
 from silo.model.clusters import (
     FILLING,
     WANTED,
@@ -17,130 +15,22 @@ from silo.model.clusters import (
     CacheInfo,
     CacheState,
     Cluster,
-    Follow,
-    Places,
 )
-from silo.model.datasets import IN_PROGRESS, Dataset, Version
-from silo.model.errors import Conflict, Forbidden, NotFound
+from silo.model.datasets import Dataset, Version
+from silo.model.errors import Conflict
 from silo.model.messages import Dispatch
-from silo.model.names import Ref
-from silo.service.accounts.access import Actor
 from silo.service.catalog import datasets
-from silo.service.events import commit, event, left_to_sweep
+from silo.service.events import commit, event
 from silo.service.fleet import clusters
-from silo.service.paging import Paging
 
 STALL = 2 * MINUTE
 GIVE_UP_ON_AGENT = DAY
-
-
-class NewCaches(BaseModel, extra="forbid"):
-    dataset: str
-    clusters: list[str] = Field(min_length=1, max_length=50)
-    follow: bool = Field(False, description="Also ask for each later version.")
-    pin: bool = False
 
 
 class Joined(NamedTuple):
     cache: Cache
     dataset: Dataset
     version: Version
-
-
-def add(actor: Actor, request: NewCaches) -> list[CacheInfo]:
-    """Asking again for what is wanted already changes nothing."""
-    cloud, org = actor.cloud, actor.org.id
-    dataset, version = datasets.resolve(actor, request.dataset)
-    if version.state != "stored" and version.state not in IN_PROGRESS:
-        raise Conflict(f"{dataset.name}@{version.number} is {version.state}, not stored.")
-    chosen = {c.id: c for c in (clusters.find(actor, name) for name in request.clusters)}
-    if revoked := [cluster.name for cluster in chosen.values() if cluster.token is None]:
-        raise Conflict(f"The token of {revoked[0]!r} is revoked. Run `silo cluster rotate` first.")
-    for id in chosen if request.follow else ():
-        cloud.table.write(Replace(Follow(dataset=dataset.id, org=org, cluster=id)))
-    caches = [want(cloud, org, version, id, actor.user.email) for id in chosen]
-    if request.pin:
-        caches = [set_pin(cloud, cache, org, True) for cache in caches]
-    with left_to_sweep():
-        cloud.queues.send(*(dispatch_of(c) for c in caches if c.bytes_lacking is None))
-    return [describe(cache, dataset, version, chosen[cache.cluster]) for cache in caches]
-
-
-def pin(actor: Actor, cluster_name: str, text: str, pinned: bool = True) -> list[CacheInfo]:
-    """Without a version number, pins the newest version there, or unpins them all."""
-    cluster, found = _matching(actor, cluster_name, text, WANTED)
-    return [
-        describe(set_pin(actor.cloud, cache, actor.org.id, pinned), dataset, version, cluster)
-        for cache, dataset, version in (found[-1:] if pinned else found)
-    ]
-
-
-def remove(actor: Actor, cluster_name: str, text: str) -> list[CacheInfo]:
-    """Without a version number, withdraws every version there."""
-    cluster, found = _matching(actor, cluster_name, text, WANTED | {"failed"})
-    for cache, dataset, version in found:
-        label = f"{dataset.name}@{version.number}"
-        if actor.org.id not in (cache.org, dataset.org, cluster.org):
-            raise Forbidden(f"Another organisation asked for {label}, so it is theirs to remove.")
-        if cache.pinned_by:
-            who = "Run `silo cache unpin`" if actor.org.id in cache.pinned_by else "Others need it"
-            raise Conflict(f"{label} is pinned on {cluster.name!r}. {who}.")
-    for cache, _, _ in found:
-        if not withdraw(actor.cloud, cache, {"pinned_by": ()}, actor.user.email):
-            raise Conflict("It was pinned at the same moment. See `silo cache list`.")
-    return [describe(replace(c, state="evicted", error=None), d, v, cluster) for c, d, v in found]
-
-
-def show(actor: Actor, cluster_name: str, version_id: str) -> CacheInfo:
-    cloud, cluster = actor.cloud, clusters.find(actor, cluster_name)
-    dataset, version = datasets.find_version(cloud, actor.org.id, version_id)
-    cache = cloud.table.get(Cache, cluster=cluster.id, dataset=dataset.id, version=version.id)
-    if cache is None and version.unchanged:
-        return show(actor, cluster.id, version.base or "")
-    if cache is None:
-        raise NotFound(f"{dataset.name!r} is not on {cluster.name!r}. Run `silo cache add`.")
-    return describe(cache, dataset, version, cluster)
-
-
-def list_caches(actor: Actor, cluster_name: str, paging: Paging) -> Page[CacheInfo]:
-    cluster = clusters.find(actor, cluster_name)
-    page = actor.cloud.table.page(Cache, cluster=cluster.id, **paging)
-    return Page(_visible(actor, {cluster.id: cluster}, page.items), page.next)
-
-
-def holders(actor: Actor, dataset_ids: Collection[str]) -> dict[str, list[CacheInfo]]:
-    """The caches of each dataset, evicted ones apart. It takes one query for each cluster."""
-    usable = {cluster.id: cluster for cluster in clusters.all_of(actor.cloud, actor.org.id)}
-    only = {"dataset": next(iter(dataset_ids))} if len(dataset_ids) == 1 else {}
-    caches = (c for id in usable for c in actor.cloud.table.query(Cache, cluster=id, **only))
-    kept = (c for c in caches if c.dataset in dataset_ids and c.state != "evicted")
-    found = defaultdict(list)
-    for info in _visible(actor, usable, kept):
-        if info.state != "evicted":
-            found[info.dataset].append(info)
-    return {id: found[id] for id in dataset_ids}
-
-
-def locate(actor: Actor, text: str) -> Places:
-    dataset, version = datasets.resolve(actor, text)
-    folder = actor.cloud.silo / dataset.id
-    return Places(
-        dataset=dataset.id,
-        name=dataset.name,
-        org=dataset.org_name,
-        version=version.number,
-        state=version.state,
-        silo=f"s3://{folder.bucket}/{folder.prefix}" if dataset.org == actor.org.id else None,
-        manifest=version.manifest,
-        caches=[c for c in holders(actor, [dataset.id])[dataset.id] if c.version_id == version.id],
-    )
-
-
-def available_on(actor: Actor, cluster: Cluster) -> list[CacheInfo]:
-    caches = actor.cloud.table.query(Cache, cluster=cluster.id)
-    found = _visible(actor, {cluster.id: cluster}, (c for c in caches if c.state != "evicted"))
-    found = [cache for cache in found if cache.state == "available"]
-    return sorted(found, key=lambda cache: (cache.name, cache.dataset, cache.version))
 
 
 def want(cloud: Cloud, org: str, version: Version, cluster: str, by: str | None) -> Cache:
@@ -279,29 +169,6 @@ def describe(cache: Cache, dataset: Dataset, version: Version, cluster: Cluster)
         restricted=dataset.access == "private" and (cluster.shared or group is not None),
         group=group,
     )
-
-
-def _visible(actor: Actor, on: dict[str, Cluster], caches: Iterable[Cache]) -> list[CacheInfo]:
-    return [
-        describe(cache, dataset, version, on[cache.cluster])
-        for cache, dataset, version in join(actor.cloud, caches)
-        if datasets.may_read(actor.org.id, dataset, version)
-    ]
-
-
-def _matching(
-    actor: Actor, cluster_name: str, text: str, states: frozenset[CacheState]
-) -> tuple[Cluster, list[Joined]]:
-    cluster, ref = clusters.find(actor, cluster_name), Ref.parse(text)
-    dataset = datasets.find_dataset(actor, ref)
-    caches = actor.cloud.table.query(Cache, cluster=cluster.id, dataset=dataset.id)
-    chosen = (c for c in caches if c.state in states and ref.version in (None, c.number))
-    found = [
-        j for j in join(actor.cloud, chosen) if datasets.may_read(actor.org.id, dataset, j.version)
-    ]
-    if not found:
-        raise NotFound(f"{text!r} is not on {cluster.name!r}. See `silo cache list`.")
-    return cluster, sorted(found, key=lambda joined: joined.version.number)
 
 
 def _announcement(cache: Cache, state: CacheState, by: str | None) -> Event:

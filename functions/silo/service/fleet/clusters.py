@@ -14,7 +14,7 @@ from silo.model.errors import Conflict, Forbidden, Invalid, NotFound
 from silo.model.names import checked_name, new_id
 from silo.service.accounts.access import Actor, find_id, find_org
 from silo.service.accounts.secrets import new_secret
-from silo.service.events import commit, event
+from silo.service.events import commit, commit_or_conflict, event
 from silo.service.paging import Paging
 
 SILENT_AFTER = 3 * MINUTE
@@ -119,11 +119,18 @@ def unshare(actor: Actor, name: str, org_name: str) -> ClusterInfo:
     actor.require_operator("stop sharing a cluster")
     cluster, org = _managed(actor, name, "stop sharing a cluster"), find_org(actor.cloud, org_name)
     if org.id not in cluster.guests:
-        raise NotFound(f"{cluster.name!r} is not shared with {org.name!r}.", field="org")
+        raise NotFound(
+            f"{cluster.name!r} is not shared with {org.name!r}, so nothing was changed.",
+            field="org",
+        )
     guests = tuple(id for id in cluster.guests if id != org.id)
     groups = {id: group for id, group in cluster.groups.items() if id != org.id}
     unnamed = Delete(_name_in(org, cluster))
     return _reshare(actor, cluster, "Cluster Unshared", guests, groups, unnamed)
+
+
+def show(actor: Actor, name: str) -> ClusterInfo:
+    return describe(find(actor, name), actor.org.id)
 
 
 def list_clusters(actor: Actor, paging: Paging) -> Page[ClusterInfo]:
@@ -214,6 +221,5 @@ def _change(actor: Actor, cluster: Cluster, title: str, changes: Fields, *also: 
         title, actor.org.id, actor.user.email, cluster=cluster.name, cluster_id=cluster.id
     )
     update = Update(cluster, set=changes, when={"shares": cluster.shares})
-    if not commit(actor.cloud, changed, update, *also):
-        raise Conflict(f"{cluster.name!r} was changed at the same moment. Try again.")
+    commit_or_conflict(actor.cloud, "The cluster", changed, update, *also)
     return replace(cluster, **changes)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 from pydantic import BaseModel, Field
 
-from silo.aws.writes import Create, Delete, Fields, Update, Write
-from silo.model.base import Page, now
+from silo.aws.writes import Create, Delete, Fields, Update
+from silo.model.base import Event, Page, now
 from silo.model.clusters import CacheInfo, Cluster
 from silo.model.containers import LEASE_SECONDS, Container, ContainerInfo, Renewal
 from silo.model.datasets import Dataset, Version
@@ -15,8 +15,8 @@ from silo.model.names import Ref, checked_name, new_id, tidy
 from silo.model.text import examples
 from silo.service.accounts.access import Actor
 from silo.service.catalog import datasets
-from silo.service.events import commit, event
-from silo.service.fleet import caches, clusters
+from silo.service.events import commit, commit_or_conflict, event
+from silo.service.fleet import cache_requests, clusters
 from silo.service.paging import Paging
 
 
@@ -49,8 +49,12 @@ def create(actor: Actor, request: NewContainer) -> ContainerInfo:
         version=_chosen(actor, cluster, request.dataset) if request.dataset else None,
         created_by=actor.user.email,
     )
-    if not _commit(actor, "Container Created", container, Create(container)):
-        raise Conflict(f"There is a container {container.name!r} already.", field="name")
+    if not commit(
+        actor.cloud, _announcement(actor, "Container Created", container), Create(container)
+    ):
+        raise Conflict(
+            f"There is a container {container.name!r} already. Choose another name.", field="name"
+        )
     return _describe(actor, container)
 
 
@@ -82,7 +86,7 @@ def renew(actor: Actor, name: str, session: str) -> Renewal:
 def end(actor: Actor, name: str, session: str) -> ContainerInfo:
     container, changes = _find(actor, name), {"alive_until": 0, "session": None}
     update = Update(container, set=changes, when={"session": session})
-    _commit(actor, "Container Stopped", container, update)
+    commit(actor.cloud, _announcement(actor, "Container Stopped", container), update)
     return show(actor, name)
 
 
@@ -97,8 +101,10 @@ def stop(actor: Actor, name: str) -> ContainerInfo:
 
 def delete(actor: Actor, name: str) -> ContainerInfo:
     container = _stopped(actor, name, "delete it")
-    if not _commit(actor, "Container Deleted", container, Delete(container, _unmoved(container))):
-        raise _raced(container)
+    deleted = _announcement(actor, "Container Deleted", container)
+    commit_or_conflict(
+        actor.cloud, "The container", deleted, Delete(container, _unmoved(container))
+    )
     return _describe(actor, container)
 
 
@@ -115,14 +121,19 @@ def choices(actor: Actor, containers: Sequence[ContainerInfo]) -> dict[str, list
     """What each could mount, by its name. It takes one query for each cluster."""
     found = actor.cloud.table.by_id(Cluster, (container.cluster_id for container in containers))
     usable = {
-        id: caches.available_on(actor, c) for id, c in found.items() if c.serves(actor.org.id)
+        id: cache_requests.available_on(actor, c)
+        for id, c in found.items()
+        if c.serves(actor.org.id)
     }
     return {container.name: usable.get(container.cluster_id, []) for container in containers}
 
 
 def _chosen(actor: Actor, cluster: Cluster, text: str) -> str:
     ref = Ref.parse(text)
-    dataset, available = datasets.find_dataset(actor, ref), caches.available_on(actor, cluster)
+    dataset, available = (
+        datasets.find_dataset(actor, ref),
+        cache_requests.available_on(actor, cluster),
+    )
     matching = [
         c for c in available if c.dataset == dataset.id and ref.version in (None, c.version)
     ]
@@ -153,22 +164,17 @@ def _stopped(actor: Actor, name: str, action: str) -> Container:
 
 def _change(actor: Actor, title: str, container: Container, changes: Fields) -> ContainerInfo:
     update = Update(container, set=changes, when=_unmoved(container))
-    if not _commit(actor, title, container, update):
-        raise _raced(container)
+    commit_or_conflict(actor.cloud, "The container", _announcement(actor, title, container), update)
     return _describe(actor, replace(container, **changes))
 
 
-def _commit(actor: Actor, title: str, container: Container, write: Write) -> bool:
+def _announcement(actor: Actor, title: str, container: Container) -> Event:
     about = {"container": container.name, "cluster_id": container.cluster}
-    return commit(actor.cloud, event(title, actor.org.id, actor.user.email, **about), write)
+    return event(title, actor.org.id, actor.user.email, **about)
 
 
 def _unmoved(container: Container) -> Fields:
     return {"alive_until": container.alive_until, "version": container.version}
-
-
-def _raced(container: Container) -> Conflict:
-    return Conflict(f"{container.name!r} was changed at the same moment. Try again.")
 
 
 def _lease() -> Fields:

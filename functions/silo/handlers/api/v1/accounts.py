@@ -1,13 +1,12 @@
 from contextlib import suppress
 
-from aws_lambda_powertools.event_handler.router import Router
+from aws_lambda_powertools.event_handler.api_gateway import Router
 
 from silo.handlers.api.callers import AnyUser, OrgMember, Paged, bearer
 from silo.handlers.runtime import cloud
-from silo.model.accounts import Identity, MemberInfo, OrgInfo, TokenInfo
+from silo.model.accounts import ConsoleLink, Identity, MemberInfo, OrgInfo, TokenInfo
 from silo.model.base import Page
 from silo.model.errors import Unauthorized
-from silo.model.sessions import ConsoleLink
 from silo.service.accounts import members, orgs, sessions, tokens
 from silo.service.accounts.access import Caller, identify
 

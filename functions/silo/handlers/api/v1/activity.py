@@ -1,7 +1,7 @@
-from aws_lambda_powertools.event_handler.router import Router
+from aws_lambda_powertools.event_handler.api_gateway import Router
 
 from silo.handlers.api.callers import OrgMember, Paged
-from silo.model.activity import ActivityInfo
+from silo.model.accounts import ActivityInfo
 from silo.model.base import Page
 from silo.service.accounts import activity
 

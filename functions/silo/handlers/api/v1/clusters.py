@@ -1,9 +1,9 @@
-from aws_lambda_powertools.event_handler.router import Router
+from aws_lambda_powertools.event_handler.api_gateway import Router
 
 from silo.handlers.api.callers import OrgMember, Paged
 from silo.model.base import Page
 from silo.model.clusters import CacheInfo, ClusterInfo, Places, Transfer
-from silo.service.fleet import caches, clusters, dispatch, follows
+from silo.service.fleet import cache_requests, clusters, dispatch
 
 router = Router()
 
@@ -20,10 +20,10 @@ def list_clusters(actor: OrgMember, paging: Paged) -> Page[ClusterInfo]:
 
 @router.get("/v1/cluster", summary="Find a cluster by name or id")
 def show_cluster(actor: OrgMember, name: str) -> ClusterInfo:
-    return clusters.describe(clusters.find(actor, name), actor.org.id)
+    return clusters.show(actor, name)
 
 
-@router.post("/v1/clusters/<cluster_id>/token", summary="Replace a cluster's token")
+@router.post("/v1/clusters/<cluster_id>/token", summary="Rotate a cluster's token")
 def rotate_cluster_token(actor: OrgMember, cluster_id: str) -> ClusterInfo:
     return clusters.rotate(actor, cluster_id)
 
@@ -60,44 +60,44 @@ def size_transfers(actor: OrgMember, dataset: str) -> list[Transfer]:
 
 @router.get("/v1/places", summary="Show every place that a version is")
 def locate_dataset(actor: OrgMember, dataset: str) -> Places:
-    return caches.locate(actor, dataset)
+    return cache_requests.locate(actor, dataset)
 
 
 @router.post("/v1/caches", summary="Ask for a version on some clusters")
-def add_caches(actor: OrgMember, request: caches.NewCaches) -> list[CacheInfo]:
-    return caches.add(actor, request)
+def add_caches(actor: OrgMember, request: cache_requests.NewCaches) -> list[CacheInfo]:
+    return cache_requests.add(actor, request)
 
 
 @router.get("/v1/clusters/<cluster_id>/caches", summary="List a cluster's caches")
 def list_caches(actor: OrgMember, cluster_id: str, paging: Paged) -> Page[CacheInfo]:
-    return caches.list_caches(actor, cluster_id, paging)
+    return cache_requests.list_caches(actor, cluster_id, paging)
 
 
-@router.get("/v1/clusters/<cluster_id>/caches/<version_id>", summary="Follow one cache")
+@router.get("/v1/clusters/<cluster_id>/caches/<version_id>", summary="Show one cache")
 def show_cache(actor: OrgMember, cluster_id: str, version_id: str) -> CacheInfo:
-    return caches.show(actor, cluster_id, version_id)
+    return cache_requests.show(actor, cluster_id, version_id)
 
 
-@router.delete("/v1/clusters/<cluster_id>/caches", summary="Withdraw a dataset from a cluster")
+@router.delete("/v1/clusters/<cluster_id>/caches", summary="Take a dataset off a cluster")
 def remove_caches(actor: OrgMember, cluster_id: str, dataset: str) -> list[CacheInfo]:
-    return caches.remove(actor, cluster_id, dataset)
+    return cache_requests.remove(actor, cluster_id, dataset)
 
 
 @router.put("/v1/clusters/<cluster_id>/pins", summary="Keep a cache from being evicted")
 def pin_cache(actor: OrgMember, cluster_id: str, dataset: str) -> list[CacheInfo]:
-    return caches.pin(actor, cluster_id, dataset)
+    return cache_requests.pin(actor, cluster_id, dataset)
 
 
 @router.delete("/v1/clusters/<cluster_id>/pins", summary="Let a dataset's caches be evicted")
 def unpin_caches(actor: OrgMember, cluster_id: str, dataset: str) -> list[CacheInfo]:
-    return caches.pin(actor, cluster_id, dataset, pinned=False)
+    return cache_requests.pin(actor, cluster_id, dataset, pinned=False)
 
 
 @router.get("/v1/follows", summary="Name the clusters that get each new version of a dataset")
 def list_follows(actor: OrgMember, dataset: str) -> list[str]:
-    return follows.following(actor, dataset)
+    return cache_requests.following(actor, dataset)
 
 
 @router.delete("/v1/clusters/<cluster_id>/follows", summary="Stop sending a cluster new versions")
 def unfollow(actor: OrgMember, cluster_id: str, dataset: str) -> list[str]:
-    return follows.unfollow(actor, cluster_id, dataset)
+    return cache_requests.unfollow(actor, cluster_id, dataset)

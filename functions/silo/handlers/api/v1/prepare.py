@@ -1,4 +1,4 @@
-from aws_lambda_powertools.event_handler.router import Router
+from aws_lambda_powertools.event_handler.api_gateway import Router
 
 from silo.handlers.api.callers import OrgMember
 from silo.model.datasets import DatasetInfo

@@ -1,7 +1,7 @@
 from urllib.parse import urlencode
 
 from aws_lambda_powertools.event_handler import Response
-from aws_lambda_powertools.event_handler.router import Router
+from aws_lambda_powertools.event_handler.api_gateway import Router
 
 from silo.handlers.api.callers import OrgMember, Paged
 from silo.model.base import Page

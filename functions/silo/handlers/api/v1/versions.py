@@ -1,9 +1,9 @@
-from aws_lambda_powertools.event_handler.router import Router
+from aws_lambda_powertools.event_handler.api_gateway import Router
 
 from silo.handlers.api.callers import OrgMember, Paged
 from silo.model.base import Page
 from silo.model.datasets import DatasetInfo, FileChange, FileInfo
-from silo.service.catalog import browse, datasets, lifecycle
+from silo.service.catalog import browse, datasets, deletion, lifecycle
 from silo.service.ingest import imports
 
 router = Router()
@@ -37,7 +37,7 @@ def report_damage(actor: OrgMember, version_id: str) -> DatasetInfo:
     return lifecycle.report_damage(actor, version_id)
 
 
-@router.post("/v1/dataset/cancel", summary="Stop an import")
+@router.post("/v1/dataset/cancel", summary="Cancel an import")
 def cancel_import(actor: OrgMember, ref: str) -> DatasetInfo:
     return lifecycle.cancel(actor, ref)
 
@@ -54,9 +54,9 @@ def share_dataset(actor: OrgMember, ref: str, request: lifecycle.Sharing) -> Dat
 
 @router.delete("/v1/dataset", summary="Delete a dataset or, with @VERSION, one version")
 def delete_dataset(actor: OrgMember, ref: str) -> DatasetInfo:
-    return lifecycle.delete(actor, ref)
+    return deletion.delete(actor, ref)
 
 
 @router.post("/v1/dataset/restore", summary="Undo a deletion within seven days")
-def restore_dataset(actor: OrgMember, ref: str, request: lifecycle.Restoring) -> DatasetInfo:
-    return lifecycle.restore(actor, ref, request)
+def restore_dataset(actor: OrgMember, ref: str, request: deletion.Restoring) -> DatasetInfo:
+    return deletion.restore(actor, ref, request)

@@ -1,6 +1,6 @@
 """Signing in and out; organisations, members, tokens and activity."""
 
-from aws_lambda_powertools.event_handler.router import Router
+from aws_lambda_powertools.event_handler.api_gateway import Router
 
 from silo.handlers.console.app import (
     AnyUser,

@@ -1,12 +1,12 @@
 """Clusters, and putting datasets on them."""
 
-from aws_lambda_powertools.event_handler.router import Router
+from aws_lambda_powertools.event_handler.api_gateway import Router
 
 from silo.handlers.console.app import OrgMember, paging, query, submitted, visit
 from silo.handlers.console.views import Reply, page, redirect, reveal, url
 from silo.model.errors import Invalid
 from silo.service.catalog import datasets
-from silo.service.fleet import caches, clusters, dispatch, follows
+from silo.service.fleet import cache_requests, clusters, dispatch
 from silo.service.paging import Paging
 
 IN_MENU: Paging = {"after": None, "limit": 50}
@@ -18,7 +18,7 @@ router = Router()
 def show_cache_form(actor: OrgMember) -> Reply:
     chosen = datasets.show(actor, query("dataset")) if query("dataset") else None
     stored = chosen if chosen and chosen.state == "stored" else None
-    held = caches.holders(actor, [stored.id])[stored.id] if stored else []
+    held = cache_requests.holders(actor, stored.id) if stored else []
     return page(
         "cache",
         own=datasets.list_datasets(actor, IN_MENU),
@@ -33,7 +33,7 @@ def show_cache_form(actor: OrgMember) -> Reply:
 def add_caches(actor: OrgMember) -> Reply:
     if not (chosen := visit().form.get("clusters")):
         raise Invalid("Choose at least one cluster.", field="clusters")
-    caches.add(actor, submitted(caches.NewCaches, clusters=chosen))
+    cache_requests.add(actor, submitted(cache_requests.NewCaches, clusters=chosen))
     return redirect()
 
 
@@ -49,11 +49,13 @@ def register_cluster(actor: OrgMember) -> Reply:
 
 @router.get("/clusters/<cluster_id>", summary="A cluster and its caches")
 def show_cluster(actor: OrgMember, cluster_id: str) -> Reply:
-    cluster = clusters.describe(clusters.find(actor, cluster_id), actor.org.id)
-    return page("cluster", cluster=cluster, caches=caches.list_caches(actor, cluster.id, paging()))
+    cluster = clusters.show(actor, cluster_id)
+    return page(
+        "cluster", cluster=cluster, caches=cache_requests.list_caches(actor, cluster.id, paging())
+    )
 
 
-@router.post("/clusters/<cluster_id>/rotate", summary="Replace a cluster's token")
+@router.post("/clusters/<cluster_id>/rotate", summary="Rotate a cluster's token")
 def rotate_token(actor: OrgMember, cluster_id: str) -> Reply:
     cluster = clusters.rotate(actor, cluster_id)
     return reveal(cluster, f"/clusters/{cluster.id}")
@@ -71,20 +73,22 @@ def remove_cluster(actor: OrgMember, cluster_id: str) -> Reply:
 
 @router.post("/datasets/<ref>/unfollow", summary="Stop sending a cluster new versions")
 def unfollow(actor: OrgMember, ref: str) -> Reply:
-    follows.unfollow(actor, visit().typed("cluster"), ref)
+    cache_requests.unfollow(actor, visit().typed("cluster"), ref)
     return redirect()
 
 
 @router.post("/clusters/<cluster_id>/caches/<ref>/pin", summary="Keep a cache from being evicted")
 def pin_cache(actor: OrgMember, cluster_id: str, ref: str) -> Reply:
-    return redirect(notice=f"Pinned {caches.pin(actor, cluster_id, ref)[0].label}.")
+    return redirect(notice=f"Pinned {cache_requests.pin(actor, cluster_id, ref)[0].label}.")
 
 
 @router.post("/clusters/<cluster_id>/caches/<ref>/unpin", summary="Let a cache be evicted")
 def unpin_cache(actor: OrgMember, cluster_id: str, ref: str) -> Reply:
-    return redirect(notice=f"Unpinned {caches.pin(actor, cluster_id, ref, pinned=False)[0].label}.")
+    return redirect(
+        notice=f"Unpinned {cache_requests.pin(actor, cluster_id, ref, pinned=False)[0].label}."
+    )
 
 
-@router.post("/clusters/<cluster_id>/caches/<ref>/remove", summary="Withdraw a cache")
+@router.post("/clusters/<cluster_id>/caches/<ref>/remove", summary="Take a dataset off a cluster")
 def remove_cache(actor: OrgMember, cluster_id: str, ref: str) -> Reply:
-    return redirect(notice=f"Withdrew {caches.remove(actor, cluster_id, ref)[0].label}.")
+    return redirect(notice=f"Removed {cache_requests.remove(actor, cluster_id, ref)[0].label}.")

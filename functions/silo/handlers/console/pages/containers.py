@@ -1,6 +1,6 @@
 """Development containers, and the dataset that each mounts."""
 
-from aws_lambda_powertools.event_handler.router import Router
+from aws_lambda_powertools.event_handler.api_gateway import Router
 
 from silo.handlers.console.app import OrgMember, paging, submitted, visit
 from silo.handlers.console.views import Reply, page, redirect
@@ -16,7 +16,7 @@ def show_containers(actor: OrgMember) -> Reply:
         "containers",
         containers=found,
         choices=containers.choices(actor, found.items),
-        clusters=clusters.all_of(actor.cloud, actor.org.id),
+        clusters=[(c.id, c.name) for c in clusters.all_of(actor.cloud, actor.org.id)],
     )
 
 

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from aws_lambda_powertools.event_handler.router import Router
+from aws_lambda_powertools.event_handler.api_gateway import Router
 
 from silo.handlers.console.app import OrgMember, paging, query, submitted
 from silo.handlers.console.views import Reply, page, redirect, url
@@ -10,8 +10,8 @@ from silo.model.datasets import DatasetInfo
 from silo.model.errors import NotFound
 from silo.model.names import Ref
 from silo.service.accounts.access import Actor
-from silo.service.catalog import browse, datasets, lifecycle, overview
-from silo.service.fleet import caches, follows
+from silo.service.catalog import browse, datasets, deletion, lifecycle, overview
+from silo.service.fleet import cache_requests
 from silo.service.ingest import imports
 from silo.service.preparing import preparations
 
@@ -87,9 +87,9 @@ def retry_import(actor: OrgMember, ref: str) -> Reply:
     return _follow(lifecycle.retry(actor, ref, submitted(imports.Credentials)))
 
 
-@router.post("/datasets/<ref>/cancel", summary="Stop an import")
+@router.post("/datasets/<ref>/cancel", summary="Cancel an import")
 def cancel_import(actor: OrgMember, ref: str) -> Reply:
-    return redirect(notice=f"Stopped importing {lifecycle.cancel(actor, ref).label}.")
+    return redirect(notice=f"Cancelled {lifecycle.cancel(actor, ref).label}.")
 
 
 @router.post("/datasets/<ref>/access", summary="Make a dataset public or private")
@@ -100,7 +100,7 @@ def share_dataset(actor: OrgMember, ref: str) -> Reply:
 
 @router.post("/datasets/<ref>/delete", summary="Delete a dataset or a version")
 def delete_dataset(actor: OrgMember, ref: str) -> Reply:
-    deleted = lifecycle.delete(actor, ref)
+    deleted = deletion.delete(actor, ref)
     what = deleted.label if "@" in ref else deleted.name
     notice = f"Deleted {what}. You can restore it for seven days."
     with suppress(NotFound):
@@ -110,7 +110,7 @@ def delete_dataset(actor: OrgMember, ref: str) -> Reply:
 
 @router.post("/datasets/<ref>/restore", summary="Undo a deletion")
 def restore_dataset(actor: OrgMember, ref: str) -> Reply:
-    restored = lifecycle.restore(actor, ref, submitted(lifecycle.Restoring))
+    restored = deletion.restore(actor, ref, submitted(deletion.Restoring))
     return redirect(url(f"/datasets/{restored.id}"), f"Restored {restored.label}.")
 
 
@@ -127,8 +127,8 @@ def _overview(actor: Actor, dataset: DatasetInfo) -> Reply:
         dataset=dataset,
         newer=newer,
         lineage=lineage,
-        caches=caches.holders(actor, [dataset.id])[dataset.id],
-        followers=follows.following(actor, dataset.id),
+        caches=cache_requests.holders(actor, dataset.id),
+        followers=cache_requests.following(actor, dataset.id),
     )
 
 

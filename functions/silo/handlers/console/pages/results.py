@@ -1,6 +1,6 @@
 """Runs, the data that each used, and their zips."""
 
-from aws_lambda_powertools.event_handler.router import Router
+from aws_lambda_powertools.event_handler.api_gateway import Router
 
 from silo.handlers.console.app import OrgMember, paging, query
 from silo.handlers.console.views import Reply, page, redirect, url
@@ -32,4 +32,6 @@ def download_result(actor: OrgMember, run: str) -> Reply:
 
 @router.post("/results/<run>/delete", summary="Delete a result")
 def delete_result(actor: OrgMember, run: str) -> Reply:
-    return redirect(url("/results"), f"Deleted the result of {results.delete(actor, run).run}.")
+    deleted = results.delete(actor, run)
+    undo = f"For seven days, `silo dataset restore {deleted.id}` undoes that."
+    return redirect(url("/results"), f"Deleted the result of {deleted.run}. {undo}")
