@@ -207,3 +207,16 @@ def test_keys_for_a_retry_may_be_temporary_and_outlast_live_updates(service, sil
         page.wait_for_selector("#head:not([data-old])")
 
         assert page.get_by_label("Session token").input_value() == "temporary"
+
+
+def test_a_dataset_whose_name_was_taken_is_restored_under_another(service, silo, visitor, store):
+    store.objects = {"a": b"1"}
+    old = silo.datasets.delete(service.imported(store).id)
+    service.imported(store)
+    path, form = f"/datasets/{old.id}/restore", {"back": "/?show=deleted", "restoring": old.id}
+    assert "New name" not in text(visitor.get("/?show=deleted"))
+
+    assert "New name Another dataset is now called" in text(visitor.post(path, 409, **form))
+    visitor.post(path, name="older", **form)
+
+    assert silo.datasets.get("older").id == old.id

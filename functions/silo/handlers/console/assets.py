@@ -5,7 +5,7 @@ from hashlib import sha256
 from importlib.resources import files
 
 from aws_lambda_powertools.event_handler import Response
-from aws_lambda_powertools.event_handler.router import Router
+from aws_lambda_powertools.event_handler.api_gateway import Router
 
 from silo.model.errors import NotFound
 

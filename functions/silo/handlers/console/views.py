@@ -100,3 +100,4 @@ _templates.filters.update(
     shell=shlex.quote,
     number="{:,}".format,
 )
+_templates.globals["ui"] = _templates.get_template("parts.html").module
