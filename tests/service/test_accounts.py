@@ -7,6 +7,7 @@ from silo.client import Silo
 from silo.client.accounts import sign_in
 from silo.client.login import login_file
 from silo.model.errors import Conflict, Forbidden, Invalid, NotFound, Unauthorized
+from tests.support.programs import Shell, shell_for
 
 
 def table_dump(service):
@@ -110,6 +111,18 @@ def test_a_user_in_several_organisations_acts_in_the_tokens_own(service, silo):
     assert {(o.name, o.role) for o in ada.orgs.list()} == {("default", "member"), ("lab", "owner")}
     assert len(list(ada.members.list())) == 1
     assert len(list(Silo(service.url, ada.api.token, "default").members.list())) == 2
+
+
+def test_choosing_an_organisation_works_or_says_why_not(service, silo):
+    silo.orgs.create("lab")
+    ada = service.user("ada@example.com")
+    saved = login_file().read_text()
+    assert "export SILO_ORG=lab" in shell_for(silo).run("org", "use", "lab", code=1).stderr
+    assert login_file().read_text() == saved
+
+    ada.orgs.create("own")
+    assert Shell({}).json("org", "use", "own")["role"] == "owner"
+    assert Silo().api.org == "own"
 
 
 def test_claiming_someones_address_gains_nothing(service, silo):

@@ -5,6 +5,7 @@ import time_machine
 
 from silo.model.clusters import FanOut
 from silo.model.errors import Forbidden, NotFound, Unauthorized
+from tests.support.programs import shell_for
 
 
 @pytest.fixture
@@ -79,6 +80,7 @@ def test_each_new_version_goes_to_the_clusters_that_follow(service, silo, store,
         silo.clusters.register(name)
     silo.caches.add("data", ["east", "west"], follow=True)
     assert silo.caches.unfollow("data", "west") == ["east"]
+    assert shell_for(silo).run("cache", "following", "data").stdout == "CLUSTER\neast\n"
     store.objects["c"] = b"three"
     second = service.imported(store)
     [cache] = silo.caches.locate("data@2").caches
@@ -119,6 +121,10 @@ def test_a_transfer_is_sized_before_it_is_asked_for(service, silo, store, datase
     assert (cold.bytes, warm.bytes, warm.refusal) == (11, 5, None)
     assert "budget" in cold.refusal
     assert [transfer.bytes for transfer in silo.caches.transfers("data@1")] == [6, 0]
+    shell, dry_run = shell_for(silo), ("cache", "add", "data", "--dry-run", "--cluster")
+    assert [transfer["bytes"] for transfer in shell.json(*dry_run, "warm")] == [5]
+    assert "budget" in shell.run(*dry_run, "cold", code=1).stderr
+    assert [cache.version for cache in silo.caches.list()] == [1]
 
 
 def test_a_silent_agent_shows_on_its_cluster_and_its_caches(service, silo, dataset, tmp_path):

@@ -1,5 +1,7 @@
 """`silo login`, `org`, `member` and `token`."""
 
+import os
+import shlex
 import sys
 from typing import Annotated, Literal
 
@@ -7,7 +9,8 @@ from typer import Argument, Option, prompt
 
 from silo.cli.options import Json, Org, connect
 from silo.cli.output import print_json, say, show, show_table, when
-from silo.model.errors import NotFound
+from silo.model.errors import Conflict, NotFound
+from silo.model.names import tidy
 
 
 def login(url: str, json: Json = False) -> None:
@@ -18,8 +21,14 @@ def login(url: str, json: Json = False) -> None:
     secret = prompt("Invite or token", hide_input=True, err=True) if typed else sys.stdin.readline()
     identity = sign_in(url, secret)
     say(f"Signed in as {identity.email}" + (f" in {identity.org}." if identity.org else "."))
+    warn_if_login_overridden()
     if json:
         print_json(identity)
+
+
+def warn_if_login_overridden() -> None:
+    if overriding := [name for name in ("SILO_URL", "SILO_TOKEN") if os.environ.get(name)]:
+        say(f"First unset {' and '.join(overriding)}, which would be used instead.")
 
 
 def whoami(json: Json = False) -> None:
@@ -46,16 +55,24 @@ def list_orgs(json: Json = False) -> None:
     )
 
 
-def use_org(name: str) -> None:
+def use_org(name: str, json: Json = False) -> None:
     """Act in this organisation from now on."""
     from silo.client.login import Login, save_login
 
+    # Saving would have no effect, and could replace the only copy of another token.
+    if os.environ.get("SILO_TOKEN") or os.environ.get("SILO_ORG"):
+        raise Conflict(
+            "This shell's SILO_TOKEN or SILO_ORG overrides the saved login. "
+            f"Run `export SILO_ORG={shlex.quote(name)}` instead."
+        )
     silo = connect()
-    org = next((org for org in silo.orgs.list() if name in (org.name, org.id)), None)
+    org = next((org for org in silo.orgs.list() if tidy(name) in (org.name, org.id)), None)
     if org is None:
         raise NotFound(f"You are in no organisation {name!r}. See `silo org list`.")
     save_login(Login(silo.api.url, silo.api.token, org.name))
     say(f"Now acting in {org.name}.")
+    if json:
+        print_json(org)
 
 
 def add_member(

@@ -1,6 +1,6 @@
 """`silo cache`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
@@ -8,12 +8,13 @@ from typer import Exit, Option
 from silo.cli.options import DatasetRef, Json, Org, Root, Wait, connect
 from silo.cli.output import print_json, say, show_table
 from silo.cli.progress import progress
-from silo.model.errors import Invalid
+from silo.cli.roots import open_root, supplying
+from silo.model.errors import Conflict, Invalid
 from silo.model.text import size
 
 if TYPE_CHECKING:
     from silo.client import Silo
-    from silo.model.clusters import CacheInfo
+    from silo.model.clusters import CacheInfo, Transfer
 
 Cluster = Annotated[str | None, Option(help="Without it, the cluster of SILO_ROOT.")]
 
@@ -23,19 +24,22 @@ def add(
     cluster: Annotated[list[str] | None, Option(help="May be repeated. Else SILO_ROOT's.")] = None,
     follow: Annotated[bool, Option("--follow", help="Also each later version.")] = False,
     pin: Annotated[bool, Option("--pin", help="Keep it from being evicted.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only say what each would fetch.")] = False,
     wait: Wait = False,
     root: Root = None,
     org: Org = None,
     json: Json = False,
 ) -> None:
     """Ask for a dataset on some clusters, even while it is importing."""
-    silo = connect(org)
-    caches = silo.caches.add(dataset, cluster or [cluster_of(None, root)], follow=follow, pin=pin)
+    silo, clusters = connect(org), cluster or [cluster_of(None, root)]
+    if dry_run:
+        _preview(silo, dataset, clusters, json)
+        return
+    caches = silo.caches.add(dataset, clusters, follow=follow, pin=pin)
     queued = {cache.cluster_id: cache for cache in caches if cache.state == "queued"}
-    for transfer in silo.caches.transfers(caches[0].ref) if queued and caches[0].manifest else ():
-        if transfer.cluster_id in queued:
-            most = "" if transfer.exact else "at most "
-            say(f"{transfer.cluster} will fetch {most}{size(transfer.bytes)}.")
+    if queued and caches[0].manifest:
+        for transfer in _transfers(silo, caches[0].ref, queued):
+            say(f"{transfer.cluster} will fetch {_size_of(transfer)}.")
     for waiting in queued.values():
         if waiting.cluster_state != "live":
             say(f"No agent is running on {waiting.cluster}. This waits until `silo agent` does.")
@@ -81,15 +85,24 @@ def remove(
     json: Json = False,
 ) -> None:
     """Take a dataset off a cluster, once no job is using it. Without @VERSION, every version."""
-    from silo.cluster.cache import root as roots
-    from silo.cluster.cache.supply import Supply
-
     silo = connect(org)
     caches = silo.caches.remove(dataset, cluster_of(cluster, root))
     show_caches(caches, json)
-    supply = Supply(roots.Root.at(root), org, say, lambda *step: None) if root else None
-    if not (supply and supply.carry_out(silo, caches[0].cluster_id)):
-        say("The agent deletes the files once no job is running on them.")
+    if root:
+        with supplying(root, org) as supply:
+            if supply.carry_out(silo, caches[0].cluster_id):
+                return
+    say("The agent deletes the files once no job is running on them.")
+
+
+def following(dataset: DatasetRef, org: Org = None, json: Json = False) -> None:
+    """List the clusters that get each new version of a dataset."""
+    show_table(
+        connect(org).caches.following(dataset),
+        {"CLUSTER": str},
+        json=json,
+        empty="No cluster follows it. Run `silo cache add` with --follow.",
+    )
 
 
 def unfollow(
@@ -101,15 +114,15 @@ def unfollow(
 ) -> None:
     """Stop sending a cluster a dataset's new versions."""
     left = connect(org).caches.unfollow(dataset, cluster_of(cluster, root))
-    print_json(left) if json else say(f"Still following it: {', '.join(left) or 'no cluster'}.")
+    if json:
+        print_json(left)
+    say(f"Still following it: {', '.join(left) or 'no cluster'}.")
 
 
 def cluster_of(name: str | None, root: str | None) -> str:
-    from silo.cluster.cache import root as roots
-
     if not (name or root):
         raise Invalid("Say which cluster with --cluster, or set SILO_ROOT.")
-    return name or roots.Root.at(root).bound().cluster
+    return name or open_root(root).bound().cluster
 
 
 def state_of(cache: "CacheInfo") -> str:
@@ -143,3 +156,21 @@ def show_caches(caches: Iterable["CacheInfo"], json: bool) -> None:
     for cache in listed:
         if cache.error:
             say(f"{cache.label} on {cache.cluster}: {cache.error}")
+
+
+def _preview(silo: "Silo", dataset: str, clusters: list[str], json: bool) -> None:
+    transfers = _transfers(silo, dataset, [silo.clusters.get(name).id for name in clusters])
+    show_table(
+        transfers, {"CLUSTER": lambda t: t.cluster, "TO FETCH": _size_of}, json=json, empty=""
+    )
+    refusals = [transfer.refusal for transfer in transfers if transfer.refusal]
+    if refusals:
+        raise Conflict("\n".join(refusals))
+
+
+def _transfers(silo: "Silo", dataset: str, cluster_ids: Container[str]) -> list["Transfer"]:
+    return [each for each in silo.caches.transfers(dataset) if each.cluster_id in cluster_ids]
+
+
+def _size_of(transfer: "Transfer") -> str:
+    return size(transfer.bytes) if transfer.exact else f"at most {size(transfer.bytes)}"

@@ -74,13 +74,13 @@ def configure(
     json: Json = False,
 ) -> None:
     """Change a cluster's settings. The value `none` clears one."""
-    amounts = {"max_bytes": max_bytes, "max_inodes": max_inodes, "bandwidth": bandwidth}
-    settings: dict[str, int | str | None] = {}
-    for key, text in (amounts | {"results_root": results_root}).items():
-        if text is not None and text.lower() == "none":
-            settings[key] = None
-        elif text is not None:
-            settings[key] = amount(text, f"--{key.replace('_', '-')}") if key in amounts else text
+    typed = {
+        "max_bytes": max_bytes,
+        "max_inodes": max_inodes,
+        "bandwidth": bandwidth,
+        "results_root": results_root,
+    }
+    settings = {key: _setting(key, text) for key, text in typed.items() if text is not None}
     _show(connect(org).clusters.configure(name, **settings), json)
 
 
@@ -108,6 +108,12 @@ def unshare(name: str, guest: Guest, org: Org = None, json: Json = False) -> Non
     _show(connect(org).clusters.unshare(name, guest), json)
 
 
+def _setting(key: str, text: str) -> int | str | None:
+    if text.lower() == "none":
+        return None
+    return text if key == "results_root" else amount(text, f"--{key.replace('_', '-')}")
+
+
 def _size(count: int | None) -> str | None:
     return None if count is None else size(count)
 
@@ -124,6 +130,8 @@ def _show(cluster: "ClusterInfo", json: bool) -> None:
         "Results root": cluster.results_root,
         "Used": _size(cluster.bytes_used),
         "Budget": _size(cluster.max_bytes),
+        "Free": _size(cluster.bytes_free),
+        "Fetched": size(cluster.bytes_fetched) if cluster.seen_at else None,
         "Inodes used": cluster.inodes_used,
         "Inode budget": cluster.max_inodes,
         "Bandwidth": cluster.bandwidth and f"{size(cluster.bandwidth)}/s",

@@ -7,50 +7,71 @@ from typer import Typer
 from silo.cli import (
     accounts,
     admin,
+    agent,
     caches,
     clusters,
     console,
     containers,
     datasets,
     demo,
-    disk,
     doctor,
+    evict,
+    exec,
     files,
-    find,
     imports,
     limits,
     local,
     locate,
     mount,
-    node,
     prepare,
     results,
     run,
     uploads,
+    verify,
     versions,
 )
 
-Commands = dict[str, Callable[..., None]]
 
-COMMANDS: Commands = {
-    "demo": demo.demo,
-    "login": accounts.login,
-    "whoami": accounts.whoami,
-    "console": console.console,
-    "activity": console.activity,
-    "doctor": doctor.doctor,
-    "agent": node.agent,
-    "pull": node.pull,
-    "path": node.path,
-    "exec": node.execute,
-    "mount": mount.mount,
-    "stage": run.stage,
-    "run": run.run,
-    "prepare": prepare.prepare,
-}
+def _commands(about: str, functions: dict[str, Callable[..., None]]) -> Typer:
+    commands = Typer(
+        help=about,
+        no_args_is_help=True,
+        rich_markup_mode=None,  # Importing Rich would double the time that --help takes.
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name, function in functions.items():
+        commands.command(name)(function)
+    return commands
 
-GROUPS: dict[tuple[str, str], Commands] = {
-    ("dataset", "Import, inspect and share datasets."): {
+
+def _group(name: str, about: str, functions: dict[str, Callable[..., None]]) -> None:
+    app.add_typer(_commands(about, functions), name=name)
+
+
+app = _commands(
+    "Gets a dataset from wherever it lives to /data on any GPU cluster, verified.",
+    {
+        "demo": demo.demo,
+        "login": accounts.login,
+        "whoami": accounts.whoami,
+        "console": console.console,
+        "activity": console.activity,
+        "doctor": doctor.doctor,
+        "agent": agent.agent,
+        "pull": agent.pull,
+        "path": exec.path,
+        "exec": exec.execute,
+        "mount": mount.mount,
+        "stage": run.stage,
+        "run": run.run,
+        "prepare": prepare.prepare,
+    },
+)
+_group(
+    "dataset",
+    "Import, inspect and share datasets.",
+    {
         "import": imports.import_dataset,
         "upload": uploads.upload,
         "inbox": imports.open_inbox,
@@ -70,7 +91,11 @@ GROUPS: dict[tuple[str, str], Commands] = {
         "delete": versions.delete,
         "restore": versions.restore,
     },
-    ("cluster", "Register and watch clusters."): {
+)
+_group(
+    "cluster",
+    "Register and watch clusters.",
+    {
         "register": clusters.register,
         "list": clusters.list_clusters,
         "show": clusters.show_cluster,
@@ -81,39 +106,61 @@ GROUPS: dict[tuple[str, str], Commands] = {
         "revoke": clusters.revoke,
         "remove": clusters.remove,
     },
-    ("cache", "Put datasets on clusters."): {
+)
+_group(
+    "cache",
+    "Put datasets on clusters.",
+    {
         "add": caches.add,
         "list": caches.list_caches,
         "pin": caches.pin_cache,
         "unpin": caches.unpin,
+        "following": caches.following,
         "unfollow": caches.unfollow,
         "remove": caches.remove,
-        "verify": disk.verify,
-        "evict": disk.evict,
+        "verify": verify.verify,
+        "evict": evict.evict,
     },
-    ("container", "Development containers with a dataset at /data."): {
+)
+_group(
+    "container",
+    "Development containers with a dataset at /data.",
+    {
         "create": containers.create,
         "list": containers.list_containers,
+        "show": containers.show_container,
         "mount": containers.mount,
         "start": containers.start,
         "stop": containers.stop,
         "delete": containers.delete,
     },
-    ("results", "Get trained models back."): {
+)
+_group(
+    "results",
+    "Get trained models back.",
+    {
         "list": results.list_results,
         "show": results.show_result,
         "get": results.get,
-        "find": find.find,
+        "find": locate.find,
         "push": results.push,
         "prune": results.prune,
         "delete": results.delete,
     },
-    ("locate", "Find where data is."): {
-        "dataset": mount.locate,
+)
+_group(
+    "locate",
+    "Find where data is.",
+    {
+        "dataset": locate.locate_dataset,
         "pvc": locate.pvc,
         "pod": locate.pod,
     },
-    ("org", "Create, list and choose organisations."): {
+)
+_group(
+    "org",
+    "Create, list and choose organisations.",
+    {
         "create": accounts.create_org,
         "list": accounts.list_orgs,
         "use": accounts.use_org,
@@ -121,39 +168,31 @@ GROUPS: dict[tuple[str, str], Commands] = {
         "trust-policy": limits.trust_policy,
         "allow-role": limits.allow_role,
     },
-    ("member", "Manage an organisation's members."): {
+)
+_group(
+    "member",
+    "Manage an organisation's members.",
+    {
         "add": accounts.add_member,
         "list": accounts.list_members,
         "remove": accounts.remove_member,
     },
-    ("token", "Manage your API tokens."): {
+)
+_group(
+    "token",
+    "Manage your API tokens.",
+    {
         "create": accounts.create_token,
         "list": accounts.list_tokens,
         "revoke": accounts.revoke_token,
     },
-    ("local", "Run the whole service on this machine."): {"up": local.up},
-    ("admin", "Set up and check a deployment."): {
+)
+_group("local", "Run the whole service on this machine.", {"up": local.up})
+_group(
+    "admin",
+    "Set up and check a deployment.",
+    {
         "bootstrap": admin.bootstrap,
         "smoke-test": admin.smoke_test,
     },
-}
-
-
-def _typer(about: str, commands: Commands) -> Typer:
-    typer = Typer(
-        help=about,
-        no_args_is_help=True,
-        rich_markup_mode=None,  # Importing Rich would double the time that --help takes.
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    for name, function in commands.items():
-        typer.command(name)(function)
-    return typer
-
-
-app = _typer(
-    "Gets a dataset from wherever it lives to /data on any GPU cluster, verified.", COMMANDS
 )
-for (name, about), commands in GROUPS.items():
-    app.add_typer(_typer(about, commands), name=name)

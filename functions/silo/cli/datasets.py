@@ -53,6 +53,7 @@ def show_dataset(
 
 
 def conclude(silo: "Silo", dataset: "DatasetInfo", *, wait: bool, json: bool) -> None:
+    """Shows the version, once it has ended if `wait` is set, and says what to do next."""
     if wait:
         dataset = watch(silo, dataset)
     fields = {

@@ -29,9 +29,8 @@ def list_files(
         return
     for file in files:
         length = size(file.bytes) if file.kind in ("file", "exec") else ""
-        print(
-            f"{length:>8}  {printable(file.path + (f' -> {file.target}' if file.target else ''))}"
-        )
+        name = f"{file.path} -> {file.target}" if file.target else file.path
+        print(f"{length:>8}  {printable(name)}")
 
 
 def print_file(dataset: DatasetRef, path: str, org: Org = None) -> None:

@@ -1,16 +1,14 @@
 """`silo dataset versions`, `cancel`, `retry`, `share`, `delete` and `restore`."""
 
-import sys
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Exit, Option, confirm
+from typer import Option
 
 from silo.cli.credentials import AccessKeyId, AwsProfile, HfToken, credentials
 from silo.cli.datasets import changes_of, conclude, state_of
-from silo.cli.options import DatasetRef, Json, Org, Wait, connect
+from silo.cli.options import DatasetRef, Json, Org, Wait, Yes, ask_first, connect
 from silo.cli.output import print_json, say, show_table, when
-from silo.model.errors import Invalid
-from silo.model.text import printable, size
+from silo.model.text import size
 
 if TYPE_CHECKING:
     from silo.model.datasets import DatasetInfo
@@ -39,7 +37,7 @@ def list_versions(
 
 
 def cancel(dataset: DatasetRef, org: Org = None, json: Json = False) -> None:
-    """Stop an import."""
+    """Cancel an import. What was copied is kept, for `silo dataset retry`."""
     stopped = connect(org).datasets.cancel(dataset)
     _report(stopped, json, f"Cancelled {stopped.label}. `silo dataset retry` takes it up again.")
 
@@ -72,20 +70,12 @@ def share(
     _report(shared, json, opened if public else closed)
 
 
-def delete(
-    dataset: DatasetRef,
-    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
-    org: Org = None,
-    json: Json = False,
-) -> None:
+def delete(dataset: DatasetRef, yes: Yes = False, org: Org = None, json: Json = False) -> None:
     """Delete a dataset or, with @VERSION, one version. It can be restored for seven days."""
     datasets = connect(org).datasets
     found, whole = datasets.get(dataset), "@" not in dataset
     what = f"every version of {found.name}" if whole else found.label
-    if not (yes or sys.stdin.isatty()):
-        raise Invalid(f"Pass --yes to delete {what}.")
-    if not (yes or confirm(printable(f"Delete {what}, and withdraw its caches?"), err=True)):
-        raise Exit(1)
+    ask_first(f"delete {what}, and withdraw its caches", yes)
     ref = found.id if whole else found.ref
     deleted = datasets.delete(ref)
     undo = f"Until {when(deleted.restorable_until)}, `silo dataset restore {ref}` undoes that."
