@@ -1,3 +1,4 @@
+import os
 import re
 import shlex
 import shutil
@@ -16,11 +17,6 @@ from tests.support.programs import need
 
 
 @pytest.fixture
-def containers(silo):
-    return silo.containers
-
-
-@pytest.fixture
 def image(tmp_path, monkeypatch):
     """A root folder with `cat` and `touch` in it."""
     monkeypatch.setenv("APPTAINER_NO_PRIVS", "1")
@@ -34,34 +30,35 @@ def image(tmp_path, monkeypatch):
     return tmp_path / "image"
 
 
-def test_a_container_mounts_runs_refuses_a_change_and_stops(site, containers):
+def test_a_container_mounts_runs_refuses_a_change_and_stops(site, silo):
     need("bwrap")
     cached, shell = site.cached("data", {"a": b"one\n"}), site.researcher
     site.stored("elsewhere", {"a": b"2"})
     shell.run("container", "create", "dev box")
     assert "container mount" in shell.run("container", "start", "dev box", code=1).stderr
     with pytest.raises(Conflict, match=r"not available on 'gpu'.*'data@1'"):
-        containers.mount("dev box", "elsewhere")
-    assert [cache.label for cache in containers.choices("dev box")] == ["data@1"]
+        silo.containers.mount("dev box", "elsewhere")
+    assert [cache.label for cache in silo.containers.choices("dev box")] == ["data@1"]
     shell.run("container", "mount", "dev box", "data")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "env": {"SHELL": "sh"}}
     with shell.start("container", "start", "dev box", **pipes) as running:
         running.stdin.write(b"sleep 1000 & cat /data/a\n"), running.stdin.flush()
         assert running.stdout.readline() == b"one\n"
         assert "container dev box" in holders(cached.folder)[0]
-        assert [c.state for c in containers.list()] == ["running"]
+        assert [c.state for c in silo.containers.list()] == ["running"]
+        assert os.uname().nodename in shell.run("container", "show", "dev box").stdout
         with pytest.raises(Conflict, match="is running"):
-            containers.mount("dev box", "data")
-        assert containers.stop("dev box").state == "stopped"
+            silo.containers.mount("dev box", "data")
+        assert silo.containers.stop("dev box").state == "stopped"
         assert running.stdout.read() == b""
     assert holders(cached.folder) == []
-    containers.delete("dev box")
-    assert list(containers.list()) == []
+    silo.containers.delete("dev box")
+    assert list(silo.containers.list()) == []
 
 
-def test_a_container_whose_machine_died_stops_by_itself(site, silo, containers):
+def test_a_container_whose_machine_died_stops_by_itself(site, silo):
     site.cached("data", {"a": b"1"})
-    containers.create("dev", "gpu", dataset="data")
+    silo.containers.create("dev", "gpu", dataset="data")
     lost = ContainerSession(silo.api, "dev", "first")
     lost.start("node1")
     with pytest.raises(Conflict, match="node1"):
@@ -71,13 +68,13 @@ def test_a_container_whose_machine_died_stops_by_itself(site, silo, containers):
         assert lost.renew().stop
         assert lost.end().host == "node2"
     with pytest.raises(Invalid, match="not an image"):
-        containers.create("other", "gpu", image="--privileged")
+        silo.containers.create("other", "gpu", image="--privileged")
 
 
-def test_apptainer_gets_the_dataset_from_a_container_and_from_the_flags(site, containers, image):
+def test_apptainer_gets_the_dataset_from_a_container_and_from_the_flags(site, silo, image):
     apptainer = need("apptainer")
     site.cached("data", {"a": b"one"})
-    containers.create("dev", "gpu", str(image), "data")
+    silo.containers.create("dev", "gpu", str(image), "data")
     start = ("container", "start", "dev", "--runtime", "apptainer", "--")
     assert site.researcher.run(*start, "cat", "/data/a").stdout == "one"
     flags = shlex.split(site.researcher.run("mount", "data", "--for", "apptainer").stdout)
@@ -98,22 +95,16 @@ def test_mount_pins_and_prints_for_each_launcher(site, silo):
     assert offline.stdout == f"--container-mounts={data}:/data:ro\n"
     assert holders(data.parent)
     docker = runtimes.command("docker", "ubuntu", "dev", data, ["ls"])
-    assert docker[:4] == [
-        "docker",
-        "run",
-        "--mount",
-        f"type=bind,source={data},target=/data,readonly",
-    ]
+    assert docker[:3] == ["docker", "run", "--mount"]
+    assert docker[3] == f"type=bind,source={data},target=/data,readonly"
     assert docker[-2:] == ["ubuntu", "ls"]
 
 
 def test_locate_shows_the_silo_and_each_clusters_folder(site, silo):
     cached = site.cached("data", {"a": b"1"})
     silo.clusters.register("west"), silo.caches.add("data", ["west"])
-    assert [
-        line.split()
-        for line in site.researcher.run("locate", "dataset", "data").stdout.splitlines()[1:]
-    ] == [
+    _, *rows = site.researcher.run("locate", "dataset", "data").stdout.splitlines()
+    assert [row.split() for row in rows] == [
         ["silo", "stored", f"s3://silo/datasets/{cached.label.dataset}/"],
         ["gpu", "available", str(cached.data)],
         ["west", "queued"],

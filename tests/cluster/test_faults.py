@@ -60,7 +60,7 @@ def test_a_broken_connection_and_a_lapsed_link_cost_one_chunk(site, wire):
 
 
 def test_one_file_that_never_arrives_leaves_nothing_available(site, wire, monkeypatch):
-    monkeypatch.setattr("silo.store.reader.ATTEMPTS", 2)
+    monkeypatch.setattr("silo.store.reader.PAUSES", [0])
     site.stored("data", objects := {f"f{n}": noise(MIB, n) for n in range(10)})
 
     def tamper(body):

@@ -1,24 +1,22 @@
 """`silo results find`."""
 
-import json
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-from silo.cluster.results.models import find_models
+from silo.cluster.locate.models import find_models
 from silo.model.errors import Invalid, NotFound
+from tests.support.programs import SILO, Shell
+from tests.support.trees import write_tree
 
+FIND = Shell({}, (*SILO, "results", "find"))
 RUN = "gpfs/myresultfs/cpadmin/batchworkdir/cpd-instance-8"
 MODELS = [f"{RUN}/model/trained_model.onnx", f"{RUN}/model/trained_model.pt"]
 
 
 def write(*paths):
-    for path in map(Path, paths):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(b"weights")
+    write_tree(Path(), dict.fromkeys(paths, b"weights"))
 
 
 @pytest.fixture(autouse=True)
@@ -41,13 +39,8 @@ def find(folder):
     return [file.path for file in find_models(Path(folder), warnings.append)], warnings
 
 
-def silo(*arguments):
-    command = [sys.executable, "-m", "silo", "results", "find", *arguments]
-    return subprocess.run(command, capture_output=True, text=True, check=True)
-
-
 def test_ibms_example_lists_each_model_file_with_its_run():
-    found = json.loads(silo("gpfs/myresultfs", "--json").stdout)
+    found = FIND.json("gpfs/myresultfs")
     assert [(each["run"], each["user"], each["path"], each["bytes"]) for each in found] == [
         ("cpd-instance-8", "cpadmin", path, 7) for path in MODELS
     ]
@@ -123,14 +116,14 @@ def test_an_unreadable_folder_is_reported_and_the_rest_listed(monkeypatch):
 
 def test_odd_names_stay_text():
     write(f"{RUN}/model/a\x1b[2J\n.pt", os.fsdecode(f"{RUN}/model/".encode() + b"b\xff.pt"))
-    table = silo("gpfs").stdout
+    table = FIND.run("gpfs").stdout
     assert r"a\x1b[2J\n.pt" in table
     assert len(table.splitlines()) == 5
-    assert json.loads(silo("gpfs", "--json").stdout)[1]["path"].endswith(r"b\xff.pt")
+    assert FIND.json("gpfs")[1]["path"].endswith(r"b\xff.pt")
 
 
 def test_finding_nothing_differs_from_a_wrong_folder():
-    assert "No trained models" in silo("gpfs/mydatafs").stderr
+    assert "No trained models" in FIND.run("gpfs/mydatafs").stderr
     with pytest.raises(NotFound, match="no folder typo"):
         find("typo")
     with pytest.raises(Invalid, match="not a folder"):

@@ -155,15 +155,21 @@ def test_rendezvous_comes_from_slurm():
     first, second = (this_node(slurm | {"SLURM_NODEID": rank}) for rank in "01")
     assert first.run == second.run == "slurm-77-0"
     assert first.variables | {"NODE_RANK": "1"} == second.variables
-    assert [first.variables[v] for v in ("NNODES", "N_PROC", "MASTER_ADDR")] == [
-        "2",
-        "8",
-        "r1-gpu07",
-    ]
+    assert (
+        first.variables.items() >= {"NNODES": "2", "N_PROC": "8", "MASTER_ADDR": "r1-gpu07"}.items()
+    )
     assert this_node(slurm | {"MASTER_ADDR": "mine"}).variables["MASTER_ADDR"] == "mine"
 
 
-@pytest.mark.parametrize("env", [{"NNODES": "2"}, {"SILO_RUN_ID": "../x"}, {"NODE_RANK": "1"}])
-def test_nodes_that_could_not_meet_are_refused(env):
-    with pytest.raises(Invalid):
+@pytest.mark.parametrize(
+    ("env", "complaint"),
+    [
+        ({"NNODES": "2"}, "Set SILO_RUN_ID"),
+        ({"SILO_RUN_ID": "../x"}, "cannot be a run's id"),
+        ({"NODE_RANK": "1"}, "NNODES must be more"),
+        ({"SLURM_NNODES": "2-4"}, "SLURM_NNODES must be a whole number"),
+    ],
+)
+def test_nodes_that_could_not_meet_are_refused(env, complaint):
+    with pytest.raises(Invalid, match=complaint):
         this_node(env)

@@ -1,13 +1,10 @@
 """`silo locate pvc` and `silo locate pod`, against a real kube-apiserver and etcd."""
 
-import json
 import os
-import shutil
 import socket
 import subprocess
-import sys
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from itertools import count
 
 import pytest
@@ -16,17 +13,17 @@ import yaml
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from silo.cluster.locate import Folders, Kubernetes, api, locate_claim, locate_pod
+from silo.cluster.locate import api
+from silo.cluster.locate.api import Kubernetes
+from silo.cluster.locate.claims import Folders, locate_claim
+from silo.cluster.locate.pods import locate_pod
 from silo.model.errors import Conflict, Forbidden, Invalid, NotFound, Unauthorized, Unavailable
+from tests.support.programs import SILO, Shell, free_port, need
 
 USUAL = Folders("mydatafs", "myresultsfs")
 NFS = {"nfs": {"server": "nfs.example", "path": "/export/a"}}
 NUMBERS = count()
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+LOCATE = Shell({}, (*SILO, "locate"))
 
 
 @contextmanager
@@ -72,8 +69,7 @@ class Server:
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     for program in ("etcd", "kube-apiserver"):
-        if not shutil.which(program):
-            pytest.skip(f"{program} is not on PATH")
+        need(program)
     folder = tmp_path_factory.mktemp("kubernetes")
     (folder / "tokens").write_text("admin,admin,1,system:masters\nresearcher,researcher,2\n")
     (folder / "key").write_bytes(
@@ -109,9 +105,8 @@ def server(tmp_path_factory):
         service_cluster_ip_range="10.0.0.0/24",
         disable_admission_plugins="ServiceAccount",
     )
-    with ExitStack() as stack:
-        stack.enter_context(store)
-        server.wait_for("/readyz", stack.enter_context(apiserver))
+    with store, apiserver as process:
+        server.wait_for("/readyz", process)
         yield server
 
 
@@ -200,11 +195,6 @@ def csi(driver, handle="handle", **attributes):
     return {"csi": {"driver": driver, "volumeHandle": handle, "volumeAttributes": attributes}}
 
 
-def silo(*arguments):
-    command = [sys.executable, "-m", "silo", "locate", *arguments]
-    return subprocess.run(command, capture_output=True, text=True)
-
-
 def pvc(name="data"):
     return locate_claim(Kubernetes(), name, USUAL)
 
@@ -223,9 +213,9 @@ def test_ibms_example_takes_one_command_each(project):
         container(mount("wmla-logging", "/logs"), mount("wmla-mygpfs", "/gpfs"), name="dlpd"),
     )
 
-    assert f"Data     {export}/mydatafs\n" in silo("pvc", "wmla-mygpfs").stdout
-    on_server = json.loads(silo("pvc", "pvc/wmla-mygpfs", "--json").stdout)
-    in_pod = json.loads(silo("pod", "wmla-dlpd", "--json").stdout)
+    assert f"Data     {export}/mydatafs\n" in LOCATE.run("pvc", "wmla-mygpfs").stdout
+    on_server = LOCATE.json("pvc", "pvc/wmla-mygpfs")
+    in_pod = LOCATE.json("pod", "wmla-dlpd")
 
     for found, path in ((on_server, export), (in_pod, "/gpfs")):
         assert (found["volume"], found["kind"], found["server"]) == (volume, "nfs", "nfs.example")
@@ -239,12 +229,12 @@ def test_options_choose_the_namespace_and_folders(project):
     project.claim("data", NFS)
     project.sign_in(namespace="elsewhere")
 
-    missed = silo("pvc", "data", "--json")
-    assert (missed.returncode, missed.stdout) == (1, "")
+    missed = LOCATE.run("pvc", "data", "--json", code=1)
+    assert missed.stdout == ""
     assert "no claim 'data' in namespace 'elsewhere'" in missed.stderr
 
     folders = ["--data-folder", "team/sets/", "--results-folder", "."]
-    found = json.loads(silo("pvc", "data", "-n", project.name, *folders, "--json").stdout)
+    found = LOCATE.json("pvc", "data", "-n", project.name, *folders)
     assert (found["data_path"], found["results_path"]) == ("/export/a/team/sets", "/export/a")
 
 
@@ -299,8 +289,7 @@ def test_a_volume_gives_what_it_reveals_and_no_more(project, source, kind, host,
 
 def test_an_unknown_drivers_attributes_are_printed_as_text(project):
     project.claim("data", csi("block.example.com", "vol-9", **{"po\x1bol": "fast\x1b[2J"}))
-    shown = silo("pvc", "data")
-    assert shown.returncode == 0
+    shown = LOCATE.run("pvc", "data")
     assert all(text in shown.stdout for text in ("vol-9", r"po\x1bol", r"fast\x1b[2J"))
     assert "cannot tell a server or path" in shown.stderr
 

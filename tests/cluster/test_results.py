@@ -5,9 +5,11 @@ import zipfile
 
 import pytest
 
-from silo.cluster.job.runs import run_folder
+from silo.cluster.results.folder import run_folder
+from tests.support.programs import free_port
 from tests.support.trees import write_tree
 
+PIPES = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
 WRITE = "echo $NODE_RANK > $RESULT_DIR/model/w$NODE_RANK"
 
 
@@ -47,10 +49,8 @@ def test_the_last_node_to_end_stores_the_run(site, shell, silo):
     assert list(silo.results.list()) == []
     result = shell.json("run", launch, env=job)["result"]
     assert (result["version"], result["exit_code"], result["missing_nodes"]) == (1, 1, [])
-    assert [file.path for file in silo.datasets.ls(result["id"], "model")] == [
-        "model/w0",
-        "model/w1",
-    ]
+    models = silo.datasets.ls(result["id"], "model")
+    assert [file.path for file in models] == ["model/w0", "model/w1"]
 
 
 def test_a_node_that_did_not_come_back_is_missing_whatever_it_did_before(site, shell):
@@ -74,11 +74,8 @@ def test_a_signalled_run_is_stored(site, shell, silo):
 
 def test_a_killed_node_is_recorded_as_missing(site, shell):
     launch = site.launch_file('command = "echo up; test $NODE_RANK = 0 || read line"')
-    job, pipes = (
-        {"SILO_RUN_ID": "r", "NNODES": 2},
-        {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE},
-    )
-    with shell.start("run", launch, env=job | {"NODE_RANK": 1}, **pipes) as node:
+    job = {"SILO_RUN_ID": "r", "NNODES": 2}
+    with shell.start("run", launch, env=job | {"NODE_RANK": 1}, **PIPES) as node:
         node.stdout.readline()
         shell.run("run", launch, env=job)
         assert "still running" in shell.run("results", "push").stderr
@@ -89,12 +86,32 @@ def test_a_killed_node_is_recorded_as_missing(site, shell):
     assert shell.json("results", "prune", "r")[0]["kept"] is None
 
 
-def test_outputs_wait_on_disk_until_they_are_pushed(site, shell, silo):
-    launch = site.launch_file(f'command = "{WRITE}"')
+def test_a_staged_run_asks_a_silent_service_while_its_job_runs_and_not_after(site, shell):
+    launch = site.launch_file('command = "cat"')
     shell.run("stage", launch)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         cut_off = {"SILO_URL": f"http://127.0.0.1:{silent.getsockname()[1]}"}
-        runs = [shell.run("run", launch, env=cut_off), shell.run("run", launch, "--no-push")]
+        with shell.start("run", launch, env=cut_off, stderr=subprocess.PIPE, **PIPES) as job:
+            silent.settimeout(60)
+            with silent.accept()[0]:
+                said = job.communicate()[1].decode()
+        silent.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            silent.accept()
+    assert job.returncode == 0
+    assert "cannot be reached" in said
+
+
+def test_a_staged_run_that_reaches_the_service_is_stored(site, shell):
+    launch = site.launch_file('command = "sleep 1"')
+    shell.run("stage", launch)
+    assert shell.json("run", launch)["result"]["state"] == "stored"
+
+
+def test_outputs_wait_on_disk_until_they_are_pushed(site, shell, silo):
+    launch = site.launch_file(f'command = "{WRITE}"')
+    cut_off = {"SILO_URL": f"http://127.0.0.1:{free_port()}"}
+    runs = [shell.run("run", launch, env=cut_off), shell.run("run", launch, "--no-push")]
     assert all("`silo results push` stores them" in done.stderr for done in runs)
     assert list(silo.results.list()) == []
     assert [result["state"] for result in shell.json("results", "push")] == ["stored"] * 2

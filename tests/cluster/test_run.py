@@ -7,11 +7,13 @@ from pathlib import Path
 
 import pytest
 
-from silo.cluster.cache.holds import holders, user_name
+from silo.cluster.cache.holds import holders
 from silo.cluster.cache.supply import Supply
+from silo.cluster.job.joining import join_run
 from silo.cluster.job.launch import read_launch
-from silo.cluster.job.run import perform, prepare
-from silo.cluster.job.runs import run_folder
+from silo.cluster.job.run import perform
+from silo.cluster.process import user_name
+from silo.cluster.results.folder import run_folder
 from silo.local.stack import agent_thread
 from tests.support.programs import need
 
@@ -24,7 +26,7 @@ def _bubblewrap():
 def in_process(site, launch):
     with ExitStack() as holds:
         supply = Supply(site.root, None, print, print, offline=True)
-        return perform(prepare(supply, read_launch(launch), holds))
+        return perform(join_run(supply, read_launch(launch), holds))
 
 
 def test_a_run_asks_for_its_data_and_records_what_it_used(site):
@@ -105,6 +107,15 @@ def test_a_signalled_step_saves_its_work_and_no_later_step_runs(site, send):
     assert job.returncode == 9
     assert run_folder(site.root, "r").node(0).signals == ("SIGTERM",)
     assert holders(cached.folder) == []
+
+
+def test_a_launch_file_whose_name_is_not_utf8_is_staged_and_run(site):
+    site.cached("data", {"a": b"1"})
+    launch = site.launch_file(
+        'dataset_id = "data"\ncommand = "cat /data/a"', os.fsdecode(b"\xe9.isc")
+    )
+    site.owner.run("stage", launch)
+    assert site.offline.run("run", launch).stdout == "1"
 
 
 def test_the_results_root_is_remembered_offline(site, silo):

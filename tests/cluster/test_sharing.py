@@ -7,8 +7,8 @@ import pytest
 
 from silo.client.login import Login, login_file, save_login
 from silo.cluster.cache.agent import run_agent
-from silo.cluster.cache.holds import user_name
-from silo.cluster.job.runs import run_folder
+from silo.cluster.process import user_name
+from silo.cluster.results.folder import run_folder
 from silo.local.stack import agent_thread
 from silo.model.errors import Conflict, Forbidden, Invalid, NotFound, SiloError, Unauthorized
 from tests.support.programs import shell_for

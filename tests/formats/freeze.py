@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from silo.aws.writes import Create
-from silo.cluster.job.runs import Input, NodeRecord, RunFolder, RunRecord
+from silo.cluster.results.folder import Input, NodeRecord, RunFolder, RunRecord
 from silo.model.sources import InboxSource, Mismatches, Pause
 from silo.service.accounts import access
 from silo.service.ingest import versions

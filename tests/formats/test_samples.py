@@ -15,7 +15,7 @@ import silo.service
 from silo.aws.items import from_item, to_item
 from silo.cluster.cache.reuse import manifest_of
 from silo.cluster.cache.root import Root
-from silo.cluster.job.runs import RunFolder
+from silo.cluster.results.folder import RunFolder
 from silo.model.base import Record
 from silo.model.sources import SourceSpec
 from silo.store.manifest import Manifest

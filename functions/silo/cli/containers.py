@@ -2,27 +2,21 @@
 
 import os
 from contextlib import ExitStack
-from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
-from silo.cli.app import Json, Org, Root, connect, group
 from silo.cli.caches import Cluster, cluster_of, show_caches
+from silo.cli.options import Json, Org, Root, connect
 from silo.cli.output import say, show, show_table
-from silo.cli.progress import progress
+from silo.cli.roots import open_root, supplying
 
 if TYPE_CHECKING:
     from silo.model.containers import ContainerInfo
 
-
-class Runtime(StrEnum):
-    DOCKER = "docker"
-    PODMAN = "podman"
-    APPTAINER = "apptainer"
+Runtime = Literal["docker", "podman", "apptainer"]
 
 
-@group("container").command()
 def create(
     name: str,
     cluster: Cluster = None,
@@ -36,7 +30,6 @@ def create(
     _show(connect(org).containers.create(name, cluster_of(cluster, root), image, dataset), json)
 
 
-@group("container").command()
 def mount(
     name: str,
     dataset: Annotated[str | None, Argument(help="Without one, lists the choices.")] = None,
@@ -50,7 +43,6 @@ def mount(
         show_caches(connect(org).containers.choices(name), json)
 
 
-@group("container").command()
 def start(
     name: str,
     command: Annotated[list[str] | None, Argument(metavar="[-- COMMAND...]")] = None,
@@ -60,35 +52,30 @@ def start(
 ) -> None:
     """Run a shell or a command in a container, on this machine."""
     from silo.client.containers import ContainerSession
-    from silo.cluster.cache import root as roots
-    from silo.cluster.cache.supply import Supply
     from silo.cluster.job.container import started
 
-    silo, here = connect(org), roots.Root.at(root)
+    silo, here = connect(org), open_root(root)
     session = ContainerSession(silo.api, name, os.urandom(8).hex())
     with started(here, session, silo.containers.get(name)) as running, ExitStack() as holds:
         container = running.container
-        with progress() as update:
+        with supplying(root, org) as supply:
             ref = f"{container.dataset}@{container.version}"
-            cached = Supply(here, org, say, update).hold(ref, f"container {name}", holds)
+            cached = supply.hold(ref, f"container {name}", holds)
         say(f"/data is {cached.label}")
         code = running.run(cached, command or (), runtime)
     raise Exit(code)
 
 
-@group("container").command()
 def stop(name: str, org: Org = None, json: Json = False) -> None:
     """Stop a container, from any machine."""
     _show(connect(org).containers.stop(name), json)
 
 
-@group("container").command()
 def delete(name: str, org: Org = None, json: Json = False) -> None:
     """Delete a stopped container's record."""
     _show(connect(org).containers.delete(name), json)
 
 
-@group("container").command("list")
 def list_containers(org: Org = None, json: Json = False) -> None:
     """List the containers."""
     show_table(
@@ -106,6 +93,11 @@ def list_containers(org: Org = None, json: Json = False) -> None:
     )
 
 
+def show_container(name: str, org: Org = None, json: Json = False) -> None:
+    """Show a container."""
+    _show(connect(org).containers.get(name), json)
+
+
 def _show(container: "ContainerInfo", json: bool) -> None:
     fields = {
         "Name": container.name,
@@ -113,5 +105,6 @@ def _show(container: "ContainerInfo", json: bool) -> None:
         "State": container.state,
         "Image": container.image,
         "Dataset": container.mounted,
+        "Host": container.host,
     }
     show(container, fields, json=json)

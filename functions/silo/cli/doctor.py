@@ -2,12 +2,11 @@
 
 from typer import Exit
 
-from silo.cli.app import Json, Org, Root, app
+from silo.cli.options import Json, Org, Root
 from silo.cli.output import print_json
 from silo.model.text import printable
 
 
-@app.command()
 def doctor(root: Root = None, org: Org = None, json: Json = False) -> None:
     """Check this laptop or cluster, and say how to fix each fault. Exits 1 if one fails."""
     from silo.cluster.doctor import examine

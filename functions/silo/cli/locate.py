@@ -1,15 +1,18 @@
-"""silo locate pvc, silo locate pod"""
+"""`silo locate`, and `silo results find`."""
 
+from operator import itemgetter
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from silo.cli.app import Json, group
-from silo.cli.output import say, show
-from silo.model.text import printable
+from silo.cli.caches import state_of
+from silo.cli.options import DatasetRef, Json, Org, connect
+from silo.cli.output import print_json, say, show, show_table, when
+from silo.model.text import printable, size
 
 if TYPE_CHECKING:
-    from silo.cluster.locate import Location
+    from silo.cluster.locate.claims import Location
 
 Namespace = Annotated[
     str | None, Option("--namespace", "-n", help="The namespace, if not the context's own.")
@@ -20,7 +23,6 @@ ResultsFolder = Annotated[str, Option(help="The results folder, from the top of 
 _DATA, _RESULTS = "mydatafs", "myresultsfs"
 
 
-@group("locate").command()
 def pvc(
     name: Annotated[str, Argument(metavar="NAME", help="A persistent volume claim.")],
     namespace: Namespace = None,
@@ -30,7 +32,8 @@ def pvc(
     json: Json = False,
 ) -> None:
     """Show the server and paths behind a Kubernetes claim."""
-    from silo.cluster.locate import Folders, Kubernetes, locate_claim
+    from silo.cluster.locate.api import Kubernetes
+    from silo.cluster.locate.claims import Folders, locate_claim
 
     folders = Folders(data_folder, results_folder)
     name = name.removeprefix("persistentvolumeclaim/").removeprefix("pvc/")
@@ -38,7 +41,6 @@ def pvc(
     _show(found, {**_volume(found), **_paths(found, "Path")}, json=json)
 
 
-@group("locate").command()
 def pod(
     prefix: Annotated[str, Argument(metavar="PREFIX", help="The start of a running pod's name.")],
     namespace: Namespace = None,
@@ -50,7 +52,9 @@ def pod(
     json: Json = False,
 ) -> None:
     """Show where a running pod sees the data and results folders."""
-    from silo.cluster.locate import Folders, Kubernetes, locate_pod
+    from silo.cluster.locate.api import Kubernetes
+    from silo.cluster.locate.claims import Folders
+    from silo.cluster.locate.pods import locate_pod
 
     folders = Folders(data_folder, results_folder)
     kubernetes = Kubernetes(context, namespace)
@@ -58,6 +62,42 @@ def pod(
     found = locate_pod(kubernetes, prefix, folders, claim=claim, container=container)
     inside = {"Pod": found.pod, "Container": found.container, **_paths(found, "Mounted at")}
     _show(found, {**inside, **_volume(found), "Storage path": found.storage_path}, json=json)
+
+
+def locate_dataset(dataset: DatasetRef, org: Org = None, json: Json = False) -> None:
+    """Show every place that a version is: the silo, and each cluster's folder."""
+    places = connect(org).caches.locate(dataset)
+    say(f"{places.org}/{places.name}@{places.version}")
+    if json:
+        print_json(places)
+        return
+    rows: list[tuple[str, str, str | None]] = [("silo", places.state, places.silo)]
+    rows += [(cache.cluster, state_of(cache), cache.path) for cache in places.caches]
+    columns = {"PLACE": itemgetter(0), "STATE": itemgetter(1), "PATH": itemgetter(2)}
+    show_table(rows, columns, json=False, empty="")
+
+
+def find(
+    folder: Annotated[
+        Path, Argument(metavar="DIR", help="A results folder, or one above or in it.")
+    ],
+    json: Json = False,
+) -> None:
+    """List the trained model files in a folder, by run."""
+    from silo.cluster.locate.models import find_models
+
+    show_table(
+        find_models(folder, warn=say),
+        {
+            "RUN": lambda file: file.run,
+            "USER": lambda file: file.user,
+            "SIZE": lambda file: size(file.bytes),
+            "MODIFIED": lambda file: when(file.modified),
+            "PATH": lambda file: file.path,
+        },
+        json=json,
+        empty=f"No trained models in {folder}. They belong in USER/batchworkdir/RUN/model/.",
+    )
 
 
 def _volume(found: "Location") -> dict[str, object]:

@@ -1,25 +1,26 @@
 """`silo results`: list, show, get, push, prune and delete."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option, confirm
+from typer import Argument, Exit, Option
 
-from silo.cli.app import Globs, Json, Org, Root, connect, group
+from silo.cli.options import Globs, Json, Org, Root, Yes, ask_first, connect
 from silo.cli.output import print_json, say, show, show_table, when
 from silo.cli.progress import progress
+from silo.cli.roots import open_root
 from silo.model.errors import Invalid, NotFound, SiloError, Unauthorized, Unavailable
 from silo.model.text import plural, printable, size
 
 if TYPE_CHECKING:
-    from silo.cluster.job.runs import RunFolder
+    from silo.cluster.results.folder import RunFolder
     from silo.model.results import ResultInfo
 
 Run = Annotated[str, Argument(metavar="RUN", help="A run's id, or a result's.")]
 
 
-@group("results").command("list")
 def list_results(
     user: Annotated[str | None, Option(help="An email address, or a cluster account.")] = None,
     experiment: Annotated[str | None, Option(help="As in the launch file.")] = None,
@@ -48,7 +49,6 @@ def list_results(
     )
 
 
-@group("results").command("show")
 def show_result(run: Run, org: Org = None, json: Json = False) -> None:
     """Show which data and command made a result."""
     result = connect(org).results.get(run)
@@ -75,7 +75,6 @@ def show_result(run: Run, org: Org = None, json: Json = False) -> None:
     _warn(result)
 
 
-@group("results").command()
 def get(
     run: Run,
     output: Annotated[
@@ -109,7 +108,6 @@ def get(
         print(printable(str(path)))
 
 
-@group("results").command()
 def push(
     folder: Annotated[
         Path | None, Argument(metavar="[DIR]", help="Any folder.  [default: your pending runs]")
@@ -121,38 +119,19 @@ def push(
     json: Json = False,
 ) -> None:
     """Store your runs that are only on disk, or any folder."""
-    from silo.cluster.job.runs import RunFolder
-    from silo.cluster.results import pushing
+    from silo.cluster.results.folder import RunFolder
 
-    if folder is None and (experiment or exclude):
+    if folder:
+        pushed, failed = [_push(RunFolder(folder), org, experiment, exclude or ())], False
+    elif experiment or exclude:
         raise Invalid("--experiment and --exclude are for one folder. Give its path too.")
-    pushed, failed = [], False
-    for each in [RunFolder(folder)] if folder else _own_runs(root):
-        try:
-            if not folder and each.running():
-                say(f"{each.path.name} is still running.")
-            elif folder or pushing.is_pending(each):
-                record = each.record()
-                silo = connect(org or (record.org if record else None))
-                with progress() as update:
-                    result = pushing.push(
-                        silo, each, update, experiment=experiment, exclude=exclude or ()
-                    )
-                announce(result)
-                pushed.append(result)
-        except (SiloError, OSError) as error:
-            if folder or isinstance(error, Unauthorized | Unavailable):
-                raise
-            say(f"Error: {each.path}: {error}")
-            failed = True
-    if not (pushed or failed):
-        say("There is nothing to push.")
+    else:
+        pushed, failed = _push_pending(root, org)
     if json:
         print_json(pushed)
     raise Exit(int(failed))
 
 
-@group("results").command()
 def prune(
     runs: Annotated[
         list[str] | None, Argument(metavar="[RUN]...", help="[default: all of yours]")
@@ -163,8 +142,9 @@ def prune(
 ) -> None:
     """Remove your runs' folders here, where the silo's copy is verified to be the same."""
     from silo.cluster.results import pruning
+    from silo.cluster.results.folder import own_runs
 
-    folders = {folder.path.name: folder for folder in _own_runs(root)}
+    folders = {folder.path.name: folder for folder in own_runs(open_root(root))}
     if unknown := [run for run in runs or () if run not in folders]:
         raise NotFound(f"You have no run {unknown[0]!r} on this cluster. Check its id.")
     done = []
@@ -181,22 +161,13 @@ def prune(
     raise Exit(int(bool(runs) and len(removed) < len(done)))
 
 
-@group("results").command()
-def delete(
-    run: Run,
-    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
-    org: Org = None,
-    json: Json = False,
-) -> None:
+def delete(run: Run, yes: Yes = False, org: Org = None, json: Json = False) -> None:
     """Delete the silo's copy of a result. It can be restored for seven days."""
     results = connect(org).results
     found = results.get(run)
     ref = found.ref if "@" in run else found.id
     what = f"the result of {run} ({found.experiment}, {found.user})"
-    if not (yes or sys.stdin.isatty()):
-        raise Invalid(f"Pass --yes to delete {what}.")
-    if not (yes or confirm(printable(f"Delete {what}?"), err=True)):
-        raise Exit(1)
+    ask_first(f"delete {what}", yes)
     deleted = results.delete(ref)
     say(f"Deleted {what}. For seven days, `silo dataset restore {ref}` undoes that.")
     if json:
@@ -218,8 +189,36 @@ def _warn(result: "ResultInfo") -> None:
         say(f"Note: this is version {result.version}. A later push is not stored ({result.newer}).")
 
 
-def _own_runs(root: str | None) -> list["RunFolder"]:
-    from silo.cluster.cache import root as roots
-    from silo.cluster.job.runs import own_runs
+def _push(
+    folder: "RunFolder", org: str | None, experiment: str | None = None, exclude: Sequence[str] = ()
+) -> "ResultInfo":
+    from silo.cluster.results import pushing
 
-    return own_runs(roots.Root.at(root))
+    record = folder.record()
+    silo = connect(org or (record.org if record else None))
+    with progress() as update:
+        result = pushing.push(silo, folder, update, experiment=experiment, exclude=exclude)
+    announce(result)
+    return result
+
+
+def _push_pending(root: str | None, org: str | None) -> tuple[list["ResultInfo"], bool]:
+    """Returns those pushed, and whether any failed. One bad run does not hold up the others."""
+    from silo.cluster.results.folder import own_runs
+    from silo.cluster.results.pushing import is_pending
+
+    pushed, failed = [], False
+    for folder in own_runs(open_root(root)):
+        try:
+            if folder.running():
+                say(f"{folder.path.name} is still running.")
+            elif is_pending(folder):
+                pushed.append(_push(folder, org))
+        except (Unauthorized, Unavailable):
+            raise
+        except (SiloError, OSError) as error:
+            say(f"Error: {folder.path}: {error}")
+            failed = True
+    if not (pushed or failed):
+        say("There is nothing to push.")
+    return pushed, failed

@@ -1,1 +1,1 @@
-"""What runs on a cluster: the agent, its cache root and mounts."""
+"""What runs on a cluster. Imports point one way: job and locate → results → cache."""

@@ -67,9 +67,7 @@ class _Machine:
         self._cluster: ClusterInfo | None = None
 
     def service(self) -> Verdict:
-        known = os.environ.get("SILO_URL") or getattr(
-            saved_login() or (self._root and self._root.binding()), "url", None
-        )
+        known = os.environ.get("SILO_URL") or self._remembered_url()
         if not known:
             return "failed", "No service is known. Run `silo login URL`, or set SILO_URL."
         url = full_url(known)
@@ -154,6 +152,10 @@ class _Machine:
         if cluster.state == "live":
             return "ok", f"{cluster.name!r} is live."
         return "warning", f"{cluster.name!r} is {cluster.state}. Run `silo agent` to fill caches."
+
+    def _remembered_url(self) -> str | None:
+        found = saved_login() or (self._root and self._root.binding())
+        return found.url if found else None
 
 
 def _fillable(folder: Path) -> Verdict:

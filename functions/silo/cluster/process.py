@@ -1,11 +1,22 @@
-"""Naming this process in a file, so that others on its machine can tell what became of it."""
+"""This machine's processes: whose they are, and what has become of them."""
 
 import os
+import pwd
+import time
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 
+def user_name() -> str:
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:  # Pods often run under an id that has no name.
+        return str(os.geteuid())
+
+
 def this_process() -> str:
+    """A name to put in a file, by which others can ask `is_dead` and `is_suspended`."""
     return f"process {os.getpid()} on {os.uname().nodename} {_process_table()}"
 
 
@@ -25,6 +36,18 @@ def is_suspended(process: str) -> bool:
 
 def is_running(pid: int) -> bool:
     return _status(pid)[0] not in ("", "Z")
+
+
+def signal_all(pids: Iterable[int], number: int) -> None:
+    for pid in pids:
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)
+
+
+def await_all(pids: Collection[int], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while any(map(is_running, pids)) and time.monotonic() < deadline:
+        time.sleep(0.05)
 
 
 def children_of(parent: int) -> list[int]:

@@ -41,10 +41,11 @@ def claim(folder: Path, waiting: Callable[[str], None]) -> Iterator[Callable[[],
 
 def is_claimed(folder: Path) -> bool:
     """A guess that takes no time, by our clock. Only `claim` excludes anyone."""
-    holder, renewed = _read(folder / str(_highest(folder))) if folder.exists() else ("", 0)
-    return (
-        bool(holder) and not is_dead(holder) and time.time() - renewed / 1e9 < 10 * EXPIRY_SECONDS
-    )
+    if not folder.exists():
+        return False
+    holder, renewed = _read(folder / str(_highest(folder)))
+    is_recent = time.time() - renewed / 1e9 < 10 * EXPIRY_SECONDS
+    return bool(holder) and is_recent and not is_dead(holder)
 
 
 def _acquire(folder: Path, waiting: Callable[[str], None]) -> int:
@@ -70,6 +71,7 @@ def _highest(folder: Path) -> int:
 
 
 def _read(path: Path) -> tuple[str, int]:
+    """The holder, which is empty once it has let go, and when it renewed, in nanoseconds."""
     try:
         with path.open() as file:  # Opening makes NFS fetch fresh attributes.
             return file.read(), os.fstat(file.fileno()).st_mtime_ns

@@ -6,7 +6,6 @@ looks for holds. Whichever is later sees the other, so nothing in use is deleted
 
 import errno
 import os
-import pwd
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,7 +14,7 @@ from pathlib import Path
 import msgspec
 
 from silo.cluster.cache.root import HOLDS, Cached, read_cached
-from silo.cluster.process import is_dead, is_suspended, this_process
+from silo.cluster.process import is_dead, is_suspended, this_process, user_name
 from silo.cluster.ticker import every
 from silo.model.errors import NotFound
 from silo.model.text import printable
@@ -23,6 +22,8 @@ from silo.model.text import printable
 RENEW_SECONDS = 30
 EXPIRY_SECONDS = 30 * 60
 MAX_SECONDS = 30 * 86400
+_RELEASED = 0
+"""The time that ends a hold whose file we may no longer delete."""
 
 
 class Hold(msgspec.Struct, frozen=True):
@@ -31,13 +32,6 @@ class Hold(msgspec.Struct, frozen=True):
     """None for a job that has yet to start."""
     seconds: int = EXPIRY_SECONDS
     """How long it lasts after its file was last touched."""
-
-
-def user_name() -> str:
-    try:
-        return pwd.getpwuid(os.geteuid()).pw_name
-    except KeyError:  # Pods often run under an id that has no name.
-        return str(os.geteuid())
 
 
 @contextmanager
@@ -78,16 +72,18 @@ def holders(folder: Path, running_only: bool = False) -> list[str]:
         names = os.listdir(folder / HOLDS)
     except FileNotFoundError:
         return []
-    found, now = [], _disk_time(folder) if names else 0
+    if not names:
+        return []
+    found, now = [], _disk_time(folder)
     for name in sorted(names):
         with suppress(FileNotFoundError):
             hold, touched = _read(folder / HOLDS / name)
-            fresh = abs(now - touched) < min(hold.seconds, MAX_SECONDS)
+            is_fresh = abs(now - touched) < min(hold.seconds, MAX_SECONDS)
             if hold.process is None:
-                alive = fresh and not running_only
+                is_alive = is_fresh and not running_only
             else:
-                alive = (fresh and not is_dead(hold.process)) or is_suspended(hold.process)
-            if alive and touched:
+                is_alive = (is_fresh and not is_dead(hold.process)) or is_suspended(hold.process)
+            if is_alive and touched != _RELEASED:
                 found.append(hold.holder)
     return list(dict.fromkeys(found))
 
@@ -128,7 +124,7 @@ def _warn_unheld(cached: Cached, error: OSError) -> None:
 
 def _release(descriptor: int, path: Path) -> None:
     with suppress(OSError):
-        os.utime(descriptor, (0, 0))
+        os.utime(descriptor, (_RELEASED, _RELEASED))
     os.close(descriptor)
     with suppress(OSError):
         path.unlink()

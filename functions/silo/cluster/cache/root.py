@@ -72,6 +72,7 @@ class Cached(NamedTuple):
 class Root:
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
+        self.datasets = self.path / "datasets"
 
     @classmethod
     def at(cls, path: str | None) -> Self:
@@ -107,7 +108,7 @@ class Root:
             write_atomically(self.path / "cluster.json", msgspec.json.encode(wanted), 0o644)
 
     def folder(self, dataset: str) -> Path:
-        return self.path / "datasets" / dataset
+        return self.datasets / dataset
 
     def staging(self, dataset: str, version: int) -> Path:
         return self.folder(dataset) / f".fill-{version}"
@@ -120,7 +121,7 @@ class Root:
         return read_cached(self.folder(dataset) / str(version))
 
     def trees(self, dataset: str = "*") -> list[Cached]:
-        folders = (self.path / "datasets").glob(f"{dataset}/[0-9]*")
+        folders = self.datasets.glob(f"{dataset}/[0-9]*")
         return [tree for f in folders if f.name.isdigit() and (tree := read_cached(f))]
 
     def get(self, dataset: str, version: int) -> Cached | None:

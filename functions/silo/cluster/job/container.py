@@ -3,7 +3,6 @@
 import os
 import signal
 import subprocess
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
@@ -12,7 +11,7 @@ from silo.cluster.cache.root import Cached, Root
 from silo.cluster.job import runtimes
 from silo.cluster.job.mount import DATA, Job, execute, hidden_in
 from silo.cluster.job.signals import Forwarder
-from silo.cluster.process import children_of, is_running
+from silo.cluster.process import await_all, children_of, is_running, signal_all
 from silo.cluster.ticker import every
 from silo.model.containers import ContainerInfo
 from silo.model.errors import Conflict, SiloError
@@ -26,7 +25,7 @@ class Running:
         self.container = container
         self._root, self._session = root, session
         self._name, self._runtime = f"silo-{session.id}", ""
-        self._job: list[Forwarder] = []
+        self._signals = Forwarder()
         self._at_prompt = False
 
     def run(self, cached: Cached, command: Sequence[str], runtime: str | None) -> int:
@@ -34,23 +33,23 @@ class Running:
         variables = {"DATA_DIR": DATA, "SILO_CONTAINER": self.container.name}
         if image := self.container.image:
             self._runtime = runtimes.installed(runtime, image)
-            job = Job(
-                runtimes.command(self._runtime, image, self._name, cached.data, command), variables
-            )
+            command = runtimes.command(self._runtime, image, self._name, cached.data, command)
+            job = Job(command, variables)
         elif runtime:
             raise Conflict(f"{self.container.name!r} has no image to run under {runtime}.")
         else:
             command = command or [os.environ.get("SHELL") or "sh"]
             job = Job(command, variables, {DATA: cached.data}, hidden=hidden_in(self._root))
-        return execute(job, self._job.append)
+        return execute(job, self._signals)
 
     def renew(self) -> None:
         """While the service is down this fails, and the container runs on."""
-        if self._session.renew().stop and self._job:
+        if self._session.renew().stop and (pid := self._signals.pid):
             if self._runtime in runtimes.ENGINES:
                 subprocess.run([self._runtime, "stop", self._name], stdout=subprocess.DEVNULL)
-            elif self._job[0].pid:
-                _end(self._job[0].pid, signal.SIGHUP if self._at_prompt else signal.SIGTERM)
+            else:
+                # A shell at its prompt ignores TERM.
+                _end(pid, signal.SIGHUP if self._at_prompt else signal.SIGTERM)
 
 
 @contextmanager
@@ -73,10 +72,6 @@ def _end(top: int, politely: signal.Signals) -> None:
     family = [top]
     for pid in family:
         family += children_of(pid)
-    for number, seconds in ((politely, GRACE_SECONDS), (signal.SIGKILL, 0)):
-        for pid in filter(is_running, family):
-            with suppress(ProcessLookupError, PermissionError):
-                os.kill(pid, number)
-        deadline = time.monotonic() + seconds
-        while any(map(is_running, family)) and time.monotonic() < deadline:
-            time.sleep(0.05)
+    signal_all(family, politely)
+    await_all(family, GRACE_SECONDS)
+    signal_all(filter(is_running, family), signal.SIGKILL)

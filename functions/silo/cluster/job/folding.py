@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from silo.model.errors import Invalid
@@ -18,6 +19,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _QUOTED_BREAK = re.compile(r"[ \t]*(?:\\[ \t]*\n\s*|\n\s*(?=--?\w))")
+_NO_HERE_DOCUMENT = re.compile(r"""'[^']*'|"[^"]*"|<<<""")
 
 _OPENER = "if|then|elif|else|while|until|do|[{!]"
 _TAKES_ANYTHING = (
@@ -43,8 +45,22 @@ _ARGUMENT = r"""(?x)
   | ["']?(/|~/|\w+://|\$\{?\w*(DIR|PATH|ARGS|OPTS|FLAGS|@)).*"""
 
 
+@dataclass(frozen=True)
+class _Token:
+    text: str
+    start: int
+    is_operator: bool
+    follows_space: bool
+    follows_break: bool
+    """A line break without a backslash."""
+    indent: int
+    """Of its line."""
+
+
 @dataclass
 class _Step:
+    """One program and its arguments, as far as they have been read."""
+
     indent: int = 0
     words: list[str] = field(default_factory=list)
     """From its program on."""
@@ -94,32 +110,49 @@ class _Step:
 
 def fold(command: str) -> str:
     """Line breaks become spaces, and comments go."""
-    pieces, step, outer = list[str](), _Step(), list[_Step]()
-    gap, broken, indent, is_first = "", False, 0, True
-    for token in _TOKEN.finditer(command):
-        kind, text = token.lastgroup, token[0]
-        if kind == "stray":
-            raise Invalid(f"The command has a {text} that is never closed.", field="command")
-        if kind not in ("word", "operator"):
-            gap, broken = " ", broken or kind == "newline"
-            is_first = is_first or kind in ("newline", "joint")
-            continue
-        if is_first:
-            indent = token.start() - command.rfind("\n", 0, token.start())
-        if text == "(":
-            outer.append(step)
-        if kind == "operator":
-            step = outer.pop() if text == ")" and outer else _Step()
-        elif gap or pieces[-1:] != [")"]:  # Else it is the rest of a word like $(pwd)/data.
-            if broken:
-                _check_break(step, text, indent, command[token.start() :])
-            step.add(text, indent)
-        if "<<" in re.sub(r"""'[^']*'|"[^"]*"|<<<""", "", text):
+    pieces: list[str] = []
+    step, enclosing = _Step(), list[_Step]()
+    is_undecided = False
+    for token in _tokens(command):
+        starts_line = token.follows_break or is_undecided
+        if token.text == "(":
+            enclosing.append(step)
+        if token.is_operator:
+            step = enclosing.pop() if token.text == ")" and enclosing else _Step()
+        elif token.follows_space or pieces[-1:] != [")"]:  # Else it goes on, as in $(pwd)/data.
+            if starts_line:
+                _check_break(step, token.text, token.indent, command[token.start :])
+            step.add(token.text, token.indent)
+        if "<<" in _NO_HERE_DOCUMENT.sub("", token.text):
             raise Invalid("A here-document needs its lines. Put it in `script`, not `command`.")
-        pieces += [gap, _QUOTED_BREAK.sub(" ", text)]
+        pieces += [" " if token.follows_space else "", _QUOTED_BREAK.sub(" ", token.text)]
         # A line that starts like `https_proxy=x pip` shows what it is only at its next word.
-        gap, broken, is_first = "", broken and bool(step.words) and _is(r"\w+=.*", text), False
+        is_undecided = starts_line and bool(step.words) and _is(r"\w+=.*", token.text)
     return "".join(pieces).strip()
+
+
+def _tokens(command: str) -> Iterator[_Token]:
+    """The words and operators, each with what was skipped before it."""
+    skipped: set[str | None] = set()
+    indent = None
+    for found in _TOKEN.finditer(command):
+        kind, start = found.lastgroup, found.start()
+        if kind == "stray":
+            raise Invalid(f"The command has a {found[0]} that is never closed.", field="command")
+        if kind not in ("word", "operator"):
+            skipped.add(kind)
+            continue
+        if indent is None or skipped & {"newline", "joint"}:
+            indent = start - command.rfind("\n", 0, start)
+        yield _Token(
+            text=found[0],
+            start=start,
+            is_operator=kind == "operator",
+            follows_space=bool(skipped),
+            follows_break="newline" in skipped,
+            indent=indent,
+        )
+        skipped.clear()
 
 
 def _check_break(step: _Step, word: str, indent: int, rest: str) -> None:
@@ -130,8 +163,10 @@ def _check_break(step: _Step, word: str, indent: int, rest: str) -> None:
             f"{step.words[0]!r}. If it is a step, {advice}. If it is an argument, move it up.",
             field="command",
         )
-    for name in () if step.words else step.variables:
-        if not re.match(r"\w+=", word) and re.search(rf"\$\{{?{name}\b", rest):
+    if step.words or re.match(r"\w+=", word):
+        return
+    for name in step.variables:  # `A=1 program $A` reads $A before it is set.
+        if re.search(rf"\$\{{?{name}\b", rest):
             raise Invalid(
                 f"Folding the command into one line would leave ${name} unset. At {word!r}, "
                 f"{advice}.",

@@ -1,5 +1,6 @@
 """Launch files: flat TOML, as Strong Compute has them."""
 
+import os
 import re
 import tomllib
 from difflib import get_close_matches
@@ -58,13 +59,18 @@ class Launch(NamedTuple):
     datasets: list[Wanted]
     output_path: str | None
 
+    @property
+    def file(self) -> str:
+        """The path, as records hold it."""
+        return _as_text(self.path)
+
 
 def read_launch(path: Path) -> Launch:
     try:
-        fields = _fields(_text(path))
+        fields = _fields(_read(path))
         return Launch(
             path.resolve(),
-            fields.experiment_name or path.stem,
+            fields.experiment_name or _as_text(path.stem),
             _shell(fields),
             _datasets(fields),
             fields.output_path or None,
@@ -77,7 +83,11 @@ def read_launch(path: Path) -> Launch:
         raise Invalid(f"{path}: {str(error).replace('`$.', '`')}") from error
 
 
-def _text(path: Path) -> str:
+def _as_text(path: Path | str) -> str:
+    return os.fsencode(path).decode(errors="replace")
+
+
+def _read(path: Path) -> str:
     with path.open(encoding="utf-8-sig") as file:
         text = file.read(MAX_BYTES + 1)
     if len(text) > MAX_BYTES:

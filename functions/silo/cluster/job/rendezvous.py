@@ -26,41 +26,44 @@ class Node:
 
 def this_node(env: Mapping[str, str] = os.environ) -> Node:
     """A variable that is set already is left as it is."""
-
-    def first(*names: str, default: object) -> str:
-        return next((env[name] for name in names if env.get(name)), str(default))
-
-    def number(*names: str, default: int) -> int:
-        text = first(*names, default=default)
-        if not re.fullmatch("[0-9]{1,9}", text):
-            raise Invalid(f"{names[0]} must be a whole number, not {text!r}.")
-        return int(text)
-
-    job = number("SLURM_JOB_ID", default=0)
-    count = number(
-        "NNODES", "SLURM_STEP_NUM_NODES", "SLURM_NNODES", "SLURM_JOB_NUM_NODES", default=1
+    count = _number(
+        env, "NNODES", "SLURM_STEP_NUM_NODES", "SLURM_NNODES", "SLURM_JOB_NUM_NODES", default=1
     )
-    rank = number("NODE_RANK", "SLURM_NODEID", default=0)
+    rank = _number(env, "NODE_RANK", "SLURM_NODEID")
     if rank >= count:
         raise Invalid(f"NODE_RANK is {rank}, so NNODES must be more than that, not {count}.")
-    hosts = first(
-        "SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST", "SLURM_NODELIST", default="127.0.0.1"
-    )
-    step = first("SLURM_STEP_ID", default="batch")
-    # Jobs that share a node need ports of their own, below the ephemeral range.
-    port = 20000 + (job * 16 + (int(step) if step.isdecimal() else 0)) % 10000 if job else 29500
+    job, step = _number(env, "SLURM_JOB_ID"), env.get("SLURM_STEP_ID") or "batch"
+    named = env.get("SILO_RUN_ID")
+    run = named or (f"slurm-{job}-{step}" if job else _new_id(count))
+    if not _RUN_ID.fullmatch(run):
+        raise Invalid(f"{run!r} cannot be a run's id. Set SILO_RUN_ID to letters, digits and . _ -")
+    hosts = _first(env, "SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST", "SLURM_NODELIST")
     variables = {
         "NNODES": str(count),
         "NODE_RANK": str(rank),
-        "N_PROC": first("N_PROC", "SLURM_GPUS_ON_NODE", default=_gpus(env) or 1),
-        "MASTER_ADDR": first("MASTER_ADDR", default=_first_host(hosts)),
-        "MASTER_PORT": first("MASTER_PORT", default=port),
+        "N_PROC": _first(env, "N_PROC", "SLURM_GPUS_ON_NODE") or str(_gpus(env) or 1),
+        "MASTER_ADDR": env.get("MASTER_ADDR") or _first_host(hosts or "127.0.0.1"),
+        "MASTER_PORT": env.get("MASTER_PORT") or str(_port(job, step) if job else 29500),
     }
-    run = env.get("SILO_RUN_ID") or (f"slurm-{job}-{step}" if job else _new_id(count))
-    if not _RUN_ID.fullmatch(run):
-        raise Invalid(f"{run!r} cannot be a run's id. Set SILO_RUN_ID to letters, digits and . _ -")
-    requeued, is_named = job and number("SLURM_RESTART_COUNT", default=0), env.get("SILO_RUN_ID")
-    return Node(run, rank, count, variables, bool(is_named), f"slurm-{job}-" if requeued else None)
+    is_requeued = job and _number(env, "SLURM_RESTART_COUNT")
+    return Node(run, rank, count, variables, bool(named), f"slurm-{job}-" if is_requeued else None)
+
+
+def _first(env: Mapping[str, str], *names: str) -> str | None:
+    return next((env[name] for name in names if env.get(name)), None)
+
+
+def _number(env: Mapping[str, str], *names: str, default: int = 0) -> int:
+    if not (name := next(filter(env.get, names), None)):
+        return default
+    if not re.fullmatch("[0-9]{1,9}", env[name]):
+        raise Invalid(f"{name} must be a whole number, not {env[name]!r}.")
+    return int(env[name])
+
+
+def _port(job: int, step: str) -> int:
+    """Jobs that share a node need ports of their own, below the ephemeral range."""
+    return 20000 + (job * 16 + (int(step) if step.isdecimal() else 0)) % 10000
 
 
 def _new_id(nodes: int) -> str:

@@ -2,14 +2,14 @@
 
 import os
 import signal
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Self
 
-from silo.cluster.process import children_of, is_running, is_shell
+from silo.cluster.process import await_all, children_of, is_shell, signal_all
 
-FORWARDED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+ENDING = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+FORWARDED = (*ENDING, signal.SIGUSR1, signal.SIGUSR2)
 SAVING_SECONDS = 120
 
 UNBLOCK = (
@@ -26,7 +26,7 @@ sys.exit(127)""",
 
 SHELL_TRAPS = (
     '_stop() { (($1)) || [[ $BASH_EXECUTION_STRING == *"$3" ]] && exit $1; exit $2; }; '
-    + "".join(f"""trap '_stop $? {128 + n} "$BASH_COMMAND"' {n:d}; """ for n in FORWARDED[:3])
+    + "".join(f"""trap '_stop $? {128 + n} "$BASH_COMMAND"' {n:d}; """ for n in ENDING)
     + "trap : USR1 USR2; "
 )
 """Makes bash wait for the step that was signalled, and then stop with that step's code.
@@ -45,53 +45,53 @@ def blocked() -> Iterator[None]:
 
 
 class Forwarder:
-    def __init__(self, to_steps: bool) -> None:
+    """While it is entered, this process's signals go to a job."""
+
+    def __init__(self, to_steps: bool = False) -> None:
+        """`to_steps` is for a shell: the step that it is running gets them too."""
+        self.pid = 0
         self.received: list[int] = []
-        self._ending: list[int] = []
-        self._to_steps, self.pid = to_steps, 0
+        self._to_steps = to_steps
+        self._ending_steps: list[int] = []
 
     def __enter__(self) -> Self:
-        # What `nohup` ignores stays ignored.
-        heeded = [n for n in FORWARDED if (n, signal.getsignal(n)) != _NOHUP]
+        under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+        heeded = [n for n in FORWARDED if not (under_nohup and n == signal.SIGHUP)]
         self._previous = {number: signal.signal(number, self._receive) for number in heeded}
         return self
 
     def __exit__(self, *error: object) -> None:
         self.pid = 0
         # A script dies at once, while the program that it started may still be saving.
-        deadline = time.monotonic() + SAVING_SECONDS
-        while any(map(is_running, self._ending)) and time.monotonic() < deadline:
-            time.sleep(0.05)
+        await_all(self._ending_steps, SAVING_SECONDS)
         for number, handler in self._previous.items():
             signal.signal(number, handler)
 
-    def to(self, pid: int) -> None:
+    def attach(self, pid: int) -> None:
+        """The job also gets what arrived while it was starting."""
         early, self.pid = list(self.received), pid
         for number in early:
-            self.send(number)
+            self._send(number)
 
-    def send(self, number: int) -> None:
+    def _send(self, number: int) -> None:
         if pid := self.pid:
             steps = list(_steps(pid)) if self._to_steps else []
-            self._ending += steps if number not in (signal.SIGUSR1, signal.SIGUSR2) else ()
-            for target in [pid, *steps]:
-                with suppress(ProcessLookupError, PermissionError):
-                    os.kill(target, number)
+            if number in ENDING:
+                self._ending_steps += steps
+            signal_all([pid, *steps], number)
 
     def _receive(self, number: int, frame: object) -> None:
         self.received.append(number)
         if number != signal.SIGINT or not _in_foreground():  # A terminal has told the job itself.
-            self.send(number)
-
-
-_NOHUP = (signal.SIGHUP, signal.SIG_IGN)
+            self._send(number)
 
 
 def _steps(shell: int) -> Iterator[int]:
     """What a shell and the shells within it have started, but not those programs' own workers."""
     for child in children_of(shell):
         yield child
-        yield from _steps(child) if is_shell(child) else ()
+        if is_shell(child):
+            yield from _steps(child)
 
 
 def _in_foreground() -> bool:

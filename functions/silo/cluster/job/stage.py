@@ -1,6 +1,7 @@
 """Fixes a launch file's versions and holds them, so that its run needs no network."""
 
 import os
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from hashlib import sha256
 from pathlib import Path
@@ -12,7 +13,7 @@ from silo.cluster.cache.holds import reserve, unreserve
 from silo.cluster.cache.root import FORMAT, Cached, Root, read_json
 from silo.cluster.cache.supply import Supply
 from silo.cluster.job.launch import Launch, Wanted
-from silo.cluster.job.runs import Input, own_folder
+from silo.cluster.results.folder import Input, own_folder
 from silo.model.base import now
 from silo.model.errors import NotFound
 from silo.store.disk import write_atomically
@@ -29,13 +30,12 @@ def stage(supply: Supply, launch: Launch, seconds: int) -> Staged:
     """Staging a file again moves it to the latest versions."""
     supply.join_cluster()
     with ExitStack() as holds:
-        refs = [supply.resolve(wanted.written) for wanted in launch.datasets]
-        caches = [supply.hold(ref, "`silo stage`", holds) for ref in refs]
+        inputs = hold_inputs(supply, launch, {}, "`silo stage`", holds)
         release(supply.root, launch)
-        for cached in caches:
-            reserve(cached, _name(launch), f"the staged {launch.path.name}", seconds)
-    inputs = list(map(input_of, launch.datasets, caches))
-    staged = Staged(launch_file=str(launch.path), inputs=inputs, until=now() + seconds)
+        purpose = f"the staged {Path(launch.file).name}"
+        for each in inputs:
+            reserve(supply.root.find(each.ref), _name(launch), purpose, seconds)
+    staged = Staged(launch_file=launch.file, inputs=inputs, until=now() + seconds)
     path = _file(supply.root, launch)
     path.parent.mkdir(exist_ok=True)
     write_atomically(path, msgspec.json.encode(staged), 0o600)
@@ -56,7 +56,17 @@ def release(root: Root, launch: Launch) -> Staged | None:
     return staged
 
 
-def input_of(wanted: Wanted, cached: Cached) -> Input:
+def hold_inputs(
+    supply: Supply, launch: Launch, fixed: Mapping[str, str], purpose: str, holds: ExitStack
+) -> list[Input]:
+    """Every name is resolved before the first download, so a mistyped one fails at once."""
+    refs = {
+        each: fixed.get(each.written) or supply.resolve(each.written) for each in launch.datasets
+    }
+    return [_input(each, supply.hold(ref, purpose, holds)) for each, ref in refs.items()]
+
+
+def _input(wanted: Wanted, cached: Cached) -> Input:
     label = cached.label
     return Input(
         written=wanted.written,

@@ -1,7 +1,1 @@
-"""Tells where the data behind a Kubernetes claim or pod is."""
-
-from silo.cluster.locate.api import Kubernetes
-from silo.cluster.locate.claims import Folders, Location, locate_claim
-from silo.cluster.locate.pods import PodLocation, locate_pod
-
-__all__ = ["Folders", "Kubernetes", "Location", "PodLocation", "locate_claim", "locate_pod"]
+"""Tells where things are: the data behind a Kubernetes claim or pod, and trained models."""

@@ -1,29 +1,19 @@
 """Reads claims, volumes and pods as the user whom the kubeconfig names."""
 
-import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 from urllib3.exceptions import HTTPError, SSLError
 
+from silo.cluster.locate.kubeconfig import SIGN_IN, client_for
 from silo.cluster.locate.objects import Claim, Pod, PodList, Volume
-from silo.model.errors import (
-    Forbidden,
-    Invalid,
-    NotFound,
-    Unauthorized,
-    Unavailable,
-    error_for,
-    needs_extra,
-)
+from silo.model.errors import Forbidden, Invalid, NotFound, Unauthorized, Unavailable, error_for
 
 T = TypeVar("T")
 _TIMEOUT_SECONDS = 10
 _PODS_PER_PAGE = 500
-_SIGN_IN = "Sign in with `oc login`, or set KUBECONFIG to the file that kubectl uses."
 
 
 class Kubernetes:
@@ -33,7 +23,7 @@ class Kubernetes:
     """
 
     def __init__(self, context: str | None = None, namespace: str | None = None) -> None:
-        self._client, usual_namespace = _connect(context)
+        self._client, usual_namespace = client_for(context)
         self._server = self._client.configuration.host
         self.namespace = _name(namespace or usual_namespace, "namespace")
 
@@ -108,7 +98,7 @@ class Kubernetes:
         anonymous = response.status == Forbidden.status and b"system:anonymous" in response.data
         if anonymous or response.status == Unauthorized.status:
             raise Unauthorized(
-                f"{self._server} refused your credentials: they are missing or expired. {_SIGN_IN}"
+                f"{self._server} refused your credentials: they are missing or expired. {SIGN_IN}"
             )
         if response.status != 200:
             raise error_for(response.status)(
@@ -122,46 +112,6 @@ class Kubernetes:
                 f"{self._server} did not answer as a Kubernetes API server does ({error}). "
                 "Check the server's address in your kubeconfig."
             ) from error
-
-
-def _connect(context: str | None) -> tuple[Any, str]:
-    """The official client for a context, and that context's namespace."""
-    with needs_extra("kubernetes"):
-        import yaml
-        from kubernetes import config
-        from kubernetes.config.kube_config import KubeConfigMerger
-
-    paths = os.environ.get("KUBECONFIG") or "~/.kube/config"
-    files = [Path(path).expanduser() for path in paths.split(os.pathsep)]
-    # kubectl passes over empty files; the client refuses them.
-    usable = os.pathsep.join(str(file) for file in files if file.is_file() and file.stat().st_size)
-    if not usable:
-        raise NotFound(f"There is no kubeconfig at {paths}. {_SIGN_IN}")
-    try:
-        merged = KubeConfigMerger(usable)
-        # Of several files, kubectl obeys the first that names a context; the client, the last.
-        named = (file.get("current-context") for file in merged.config_files.values())
-        context = context or next(filter(None, named), None)
-        contexts = {entry["name"]: entry for entry in merged.config.value["contexts"]}
-        if context not in contexts:
-            problem = f"has no context {context!r}" if context else "has no current context"
-            raise Invalid(
-                f"The kubeconfig {paths} {problem}. "
-                + (f"Choose a --context: {', '.join(contexts)}." if contexts else _SIGN_IN)
-            )
-        client = config.new_client_from_config(usable, context)
-        # Left alone, the client would try its own default, http://localhost.
-        cluster = merged.config["clusters"].get_with_name(contexts[context]["context"]["cluster"])
-        if not cluster["cluster"].safe_get("server"):
-            raise Invalid(f"The context {context!r} in {paths} names no server. {_SIGN_IN}")
-        return client, contexts[context]["context"].safe_get("namespace") or "default"
-    except config.ConfigException as error:
-        raise Invalid(f"Cannot use the kubeconfig {paths}: {error}. {_SIGN_IN}") from error
-    except (yaml.YAMLError, ValueError, TypeError, AttributeError, KeyError) as error:
-        # The parser's own message may quote a line, and lines hold tokens.
-        mark = getattr(error, "problem_mark", None)
-        where = f" (see line {mark.line + 1} of {mark.name})" if mark else ""
-        raise Invalid(f"{paths} is not a valid kubeconfig{where}. {_SIGN_IN}") from None
 
 
 def _name(name: str, noun: str) -> str:

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
+from silo.cluster.locate.models import ibm_names
 from silo.cluster.locate.objects import Container, Pod, PodVolume
-from silo.cluster.results.models import ibm_names
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,6 @@ class Status(_Object):
 
 class ClaimSpec(_Object):
     volume_name: str = ""
-    storage_class_name: str | None = None
 
 
 class Claim(_Object):

@@ -38,25 +38,29 @@ def locate_pod(
     chosen = [
         m for m in mounts if claim in (None, m.claim, m.name) and container in (None, m.container)
     ]
+    if not mounts:
+        raise NotFound(
+            f"The pod {pod.metadata.name!r} mounts no claim or other lasting storage. "
+            "Try another pod, or `silo locate pvc`."
+        )
     if not chosen:
         raise NotFound(
             f"No mount of the pod {pod.metadata.name!r} fits --claim and --container. "
             f"Choose from:\n{_listing(mounts)}"
-            if mounts
-            else f"The pod {pod.metadata.name!r} mounts no claim or other lasting storage. "
-            "Try another pod, or `silo locate pvc`."
         )
     main = _main_mount(pod, chosen, folders)
     beside = [mount for mount in chosen if mount.container == main.container]
     volume, found = _behind(kubernetes, pod, main)
-    paths = {folder: _path_to(pod, main, beside, folder) for folder in vars(folders).values()}
     notes = [found.note] if found.note else []
-    notes += [
-        f"None of these mounts is known to show the folder {folder!r}. If it is elsewhere in the "
-        f"volume, give --{option}-folder.\n{_listing(beside)}"
-        for option, folder in vars(folders).items()
-        if paths[folder] is None
-    ]
+
+    def path_to(folder: str, option: str) -> str | None:
+        if (path := _path_to(pod, main, beside, folder)) is None:
+            notes.append(
+                f"None of these mounts is known to show the folder {folder!r}. If it is elsewhere "
+                f"in the volume, give {option}.\n{_listing(beside)}"
+            )
+        return path
+
     return PodLocation(
         namespace=kubernetes.namespace,
         claim=main.claim,
@@ -64,8 +68,8 @@ def locate_pod(
         kind=found.kind,
         server=found.server,
         path=main.path,
-        data_path=paths[folders.data],
-        results_path=paths[folders.results],
+        data_path=path_to(folders.data, "--data-folder"),
+        results_path=path_to(folders.results, "--results-folder"),
         details=found.details,
         notes=notes,
         pod=pod.metadata.name,
@@ -145,7 +149,7 @@ def _behind(kubernetes: Kubernetes, pod: Pod, mount: Mount) -> tuple[str | None,
     """The volume's name and storage. Paths in the pod are of use even where these are hidden."""
     if not mount.claim:
         source = next(volume for volume in pod.spec.volumes if volume.name == mount.name)
-        return None, storage.of(source, pod.spec.node_name, {})
+        return None, storage.of_source(source, pod.spec.node_name, {})
     volume = None
     try:
         claim = kubernetes.claim(mount.claim)

@@ -30,7 +30,9 @@ def of_volume(spec: VolumeSpec, names: Mapping[str, str]) -> Storage:
         if rule.operator == "In" and rule.key in ("kubernetes.io/hostname", "metadata.name")
         for value in rule.values
     )
-    found = _on_node("local", spec.local.path, nodes) if spec.local else of(spec, nodes, names)
+    found = (
+        _on_node("local", spec.local.path, nodes) if spec.local else of_source(spec, nodes, names)
+    )
     if spec.volume_mode == "Block":
         device = {"device": found.path} if found.path else {}
         note = "The volume is a raw block device, which has no folders."
@@ -38,7 +40,7 @@ def of_volume(spec: VolumeSpec, names: Mapping[str, str]) -> Storage:
     return found
 
 
-def of(source: Source, node: str, names: Mapping[str, str]) -> Storage:
+def of_source(source: Source, node: str, names: Mapping[str, str]) -> Storage:
     if source.nfs:
         return Storage("nfs", source.nfs.server, _join(source.nfs.path))
     if source.host_path:

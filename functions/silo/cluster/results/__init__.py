@@ -1,1 +1,1 @@
-"""Runs' folders: finding their models, pushing them to the silo and pruning them."""
+"""Runs' folders: what they record, pushing them to the silo and pruning them."""

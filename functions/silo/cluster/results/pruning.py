@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import zip_longest
 
 from silo.client import Silo
@@ -10,7 +11,7 @@ from silo.client.remote import RemoteVersion
 from silo.cluster.cache.removal import discard
 from silo.cluster.cache.root import read_json
 from silo.cluster.cache.supply import Progress
-from silo.cluster.job.runs import RunFolder
+from silo.cluster.results.folder import RunFolder
 from silo.cluster.results.pushing import Receipt, files_of, receipt_file
 from silo.model.base import DAY
 from silo.model.errors import Conflict, Damaged, Invalid, NotFound
@@ -20,7 +21,7 @@ from silo.store.manifest import Manifest
 from silo.store.parts import cut_into_parts
 from silo.store.writer import PackWriter
 
-PUSH = "Run `silo results push`."
+_PUSH = "Run `silo results push`."
 
 
 @dataclass(frozen=True)
@@ -65,23 +66,23 @@ def _check_over(folder: RunFolder, named: bool) -> None:
 def _check_stored(folder: RunFolder, files: LocalFolder, progress: Progress) -> None:
     receipt, name = read_json(receipt_file(folder), Receipt), folder.path.name
     if receipt is None:
-        raise Conflict(f"It is not stored. {PUSH}")
+        raise Conflict(f"It is not stored. {_PUSH}")
     silo = Silo(org=receipt.org)
     try:
         result = silo.results.get(receipt.ref)
     except NotFound:
         raise Conflict("The silo's copy was deleted, so this may be the only one.") from None
-    if not silo.datasets.verify(result.ref, lambda *n: progress(name, "verifying", *n)).intact:
+    manifest = result.manifest or ""
+    if not silo.datasets.verify(result.ref, partial(progress, name, "verifying")).intact:
         fault = "The silo's copy is damaged."
-    elif not _same(
-        files, Manifest(result.manifest or "", RemoteVersion(silo.api, result.version_id).get)
-    ):
+    elif not _same(files, Manifest(manifest, RemoteVersion(silo.api, result.version_id).get)):
         fault = "It differs from the silo's copy."
     else:
         return
-    if not receipt.exclude:
-        receipt_file(folder).unlink()  # That makes it pending again.
-    raise Conflict(f"{fault} {'It was pushed with --exclude.' if receipt.exclude else PUSH}")
+    if receipt.exclude:
+        raise Conflict(f"{fault} It was pushed with --exclude.")
+    receipt_file(folder).unlink()  # That makes it pending again.
+    raise Conflict(f"{fault} {_PUSH}")
 
 
 def _same(files: LocalFolder, manifest: Manifest) -> bool:

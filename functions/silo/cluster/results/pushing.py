@@ -6,18 +6,16 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
 
 from silo.client import Silo
-from silo.cluster.cache.holds import user_name
 from silo.cluster.cache.root import FORMAT, read_json
 from silo.cluster.cache.supply import Progress
-from silo.cluster.job.runs import RECORD, SILENCE, NodeRecord, RunFolder, RunRecord
-from silo.cluster.job.stage import staged_for
-from silo.cluster.results.models import RUNS
+from silo.cluster.process import user_name
+from silo.cluster.results.folder import RECORD, RUNS, SILENCE_SECONDS, RunFolder, RunRecord
+from silo.cluster.results.probe import Probe
 from silo.model.base import now
 from silo.model.datasets import IN_PROGRESS, DatasetInfo
 from silo.model.errors import Conflict, Invalid, SiloError, Unavailable
@@ -27,10 +25,6 @@ from silo.model.text import plural, printable
 from silo.store.disk import write_atomically
 from silo.store.folder import LocalFolder
 
-if TYPE_CHECKING:
-    from silo.cluster.job.run import Ready
-
-PROBE_SECONDS = {"staged": 2, "otherwise": 10}
 CHECK_SECONDS = 60
 """How long a job's GPUs may wait for the service to check what was sent."""
 
@@ -45,15 +39,20 @@ class Receipt(Struct, kw_only=True, frozen=True):
     exclude: Sequence[str]
 
 
-def push_after(ready: "Ready", org: str | None, progress: Progress) -> ResultInfo:
-    """For a node that has just ended. Only the last one pushes; the others are told why not."""
-    folder, nodes = ready.folder, ready.folder.nodes()
-    if awaited := _awaited(folder, ready.record.nodes, nodes):
+def push_if_last(
+    silo: Silo, folder: RunFolder, record: RunRecord, progress: Progress, probe: Probe | None
+) -> ResultInfo:
+    """For a node that has just ended. The others of its run are told why they do not push.
+
+    `probe` is one that ran beside the job. Without it, the service is asked now.
+    """
+    if awaited := _awaited(folder, record):
         raise Conflict(f"{plural(awaited, 'node')} of this run may still write. The last pushes.")
-    silo = Silo(org=org)
-    _probe(silo, PROBE_SECONDS["staged" if staged_for(ready.root, ready.launch) else "otherwise"])
+    if not (probe or Probe()).is_reachable():
+        raise Unavailable(f"{silo.api.url} cannot be reached from here.")
+    attempts = sum(node.attempt for node in folder.nodes())
     try:
-        (folder.path / RECORD / f".push-{sum(node.attempt for node in nodes)}").mkdir()
+        (folder.path / RECORD / f".push-{attempts}").mkdir()
     except FileExistsError:
         raise Conflict("Another node is pushing this run.") from None
     return push(silo, folder, progress, patience=CHECK_SECONDS)
@@ -72,15 +71,46 @@ def push(
     if running := folder.running():
         raise Conflict(
             f"{folder.path.name} is still running on {plural(len(running), 'node')}. "
-            f"A node that was killed counts as missing after {SILENCE // 60} minutes."
+            f"A node that was killed counts as missing after {SILENCE_SECONDS // 60} minutes."
         )
     files, record = files_of(folder, exclude), folder.record()
     if all(entry.key.endswith("/") for entry in files.entries):
         raise Invalid(f"There are no files to push in {folder.path}. Check it, and any globs.")
-    run = _about_run(record, folder.nodes()) if record else _about_folder(folder.path.resolve())
+    run = _about_run(folder, record) if record else _about_folder(folder.path.resolve())
     run["experiment"] = _short(experiment or str(run["experiment"]))
     name = str(run["run"])
     sent = silo.results.push(files, run, lambda n, total: progress(name, "uploading", n, total))
+    stored = _await_stored(silo, sent, name, progress, patience)
+    if record:
+        receipt = Receipt(
+            ref=stored.ref, org=stored.org, fingerprint=files.fingerprint, exclude=exclude
+        )
+        with suppress(OSError):  # The folder may be someone else's, or the disk full.
+            write_atomically(receipt_file(folder), msgspec.json.encode(receipt), 0o644)
+    return silo.results.get(stored.ref)
+
+
+def is_pending(folder: RunFolder) -> bool:
+    receipt = read_json(receipt_file(folder), Receipt)
+    return not receipt or receipt.fingerprint != files_of(folder, receipt.exclude).fingerprint
+
+
+def files_of(folder: RunFolder, exclude: Sequence[str] = ()) -> LocalFolder:
+    """Our own notes on pushing stay behind."""
+    wanted = selector((), exclude)
+    notes = (f"{RECORD}/.",) if folder.record() else ()
+    return LocalFolder(
+        folder.path, lambda path: wanted(path) and not path.startswith(notes), outside_links="skip"
+    )
+
+
+def receipt_file(folder: RunFolder) -> Path:
+    return folder.path / RECORD / ".stored.json"
+
+
+def _await_stored(
+    silo: Silo, sent: DatasetInfo, name: str, progress: Progress, patience: float
+) -> DatasetInfo:
     deadline = time.monotonic() + patience
 
     def watch(state: DatasetInfo) -> None:
@@ -91,55 +121,20 @@ def push(
     ended = silo.datasets.wait(sent, watch)
     if ended.state != "stored":
         raise SiloError(f"The result of {name} is not stored. {ended.error or 'It was cancelled.'}")
-    if record:
-        kept = Receipt(ref=ended.ref, org=ended.org, fingerprint=files.fingerprint, exclude=exclude)
-        with suppress(OSError):  # The folder may be someone else's, or the disk full.
-            write_atomically(receipt_file(folder), msgspec.json.encode(kept), 0o644)
-    return silo.results.get(ended.ref)
+    return ended
 
 
-def is_pending(folder: RunFolder) -> bool:
-    receipt = read_json(receipt_file(folder), Receipt)
-    return not receipt or receipt.fingerprint != files_of(folder, receipt.exclude).fingerprint
-
-
-def files_of(folder: RunFolder, exclude: Sequence[str] = ()) -> LocalFolder:
-    wanted, notes = selector((), exclude), (f"{RECORD}/.",) if folder.record() else ()
-    return LocalFolder(folder.path, lambda p: wanted(p) and not p.startswith(notes), "skip")
-
-
-def receipt_file(folder: RunFolder) -> Path:
-    return folder.path / RECORD / ".stored.json"
-
-
-def _awaited(folder: RunFolder, count: int, nodes: list[NodeRecord]) -> int:
+def _awaited(folder: RunFolder, record: RunRecord) -> int:
     """Counts those that are running and, early in an attempt, those that have yet to start."""
-    current = _current(nodes)
-    is_early = now() - max(node.started_at for node in current) < SILENCE
-    return len(folder.running()) + (max(0, count - len(current)) if is_early else 0)
+    current = folder.current_nodes()
+    is_early = now() - max(node.started_at for node in current) < SILENCE_SECONDS
+    yet_to_start = max(0, record.nodes - len(current)) if is_early else 0
+    return len(folder.running()) + yet_to_start
 
 
-def _current(nodes: list[NodeRecord]) -> list[NodeRecord]:
-    """After a requeue, those that have come back. One that missed an attempt counts fewer."""
-    attempt = max((node.attempt for node in nodes), default=0)
-    begun = min((node.started_at for node in nodes if node.attempt == attempt), default=0)
-    return [n for n in nodes if n.attempt == attempt or (n.ended_at or n.started_at) > begun]
-
-
-def _probe(silo: Silo, seconds: int) -> None:
-    """Compute nodes often drop packets, and the SDK would wait and retry for most of a minute."""
-    from urllib3 import Timeout, exceptions
-
-    from silo.client.pools import pool_for
-
-    try:
-        pool_for(silo.api.url).request("GET", f"{silo.api.url}/v1/", timeout=Timeout(seconds))
-    except exceptions.HTTPError as error:
-        raise Unavailable(f"{silo.api.url} cannot be reached from here.") from error
-
-
-def _about_run(record: RunRecord, nodes: list[NodeRecord]) -> dict[str, object]:
-    ended = [node for node in _current(nodes) if node.ended_at is not None]
+def _about_run(folder: RunFolder, record: RunRecord) -> dict[str, object]:
+    nodes = folder.nodes()
+    ended = [node for node in folder.current_nodes() if node.ended_at is not None]
     ended.sort(key=lambda node: node.ended_at or 0)
     missing = sorted(set(range(record.nodes)) - {node.rank for node in ended})
     failures = (node.exit_code for node in ended if node.exit_code)

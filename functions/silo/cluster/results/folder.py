@@ -15,16 +15,17 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from silo.cluster.cache.holds import user_name
 from silo.cluster.cache.root import FORMAT, Root, read_json
-from silo.cluster.process import is_dead
-from silo.cluster.results.models import MODEL, RUNS
+from silo.cluster.process import is_dead, user_name
 from silo.model.base import MINUTE, now
 from silo.model.errors import Forbidden, SiloError
 from silo.store.disk import write_atomically
 
-CHECKPOINT, LOG, RECORD = "checkpoint", "log", "record"
-HEARTBEAT, SILENCE = 30, 5 * MINUTE
+RUNS = "batchworkdir"
+MODEL, CHECKPOINT, LOG, RECORD = "model", "checkpoint", "log", "record"
+HEARTBEAT_SECONDS = 30
+SILENCE_SECONDS = 5 * MINUTE
+"""A node that shows no life for this long is missing."""
 
 
 class Input(Struct, kw_only=True, frozen=True):
@@ -100,7 +101,14 @@ class RunFolder:
         found = (read_json(path, NodeRecord) for path in (self.path / RECORD).glob("node-*.json"))
         return sorted(filter(None, found), key=lambda node: node.rank)
 
-    def running(self, silence: int = SILENCE) -> list[int]:
+    def current_nodes(self) -> list[NodeRecord]:
+        """After a requeue, those that have come back. One that missed an attempt counts fewer."""
+        nodes = self.nodes()
+        attempt = max((node.attempt for node in nodes), default=0)
+        begun = min((node.started_at for node in nodes if node.attempt == attempt), default=0)
+        return [n for n in nodes if n.attempt == attempt or (n.ended_at or n.started_at) > begun]
+
+    def running(self, silence: int = SILENCE_SECONDS) -> list[int]:
         """The ranks of those that have not ended, and have shown life within `silence` seconds."""
         return [
             node.rank

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from silo.cluster.results.folder import MODEL, RUNS
 from silo.model.base import moment
 from silo.model.errors import Invalid, NotFound
 
 Warn = Callable[[str], None]
-RUNS, MODEL, _DATA = "batchworkdir", "model", "mydatafs"
+_IBM_DATA = "mydatafs"
 _IBM_RESULTS = ("myresultsfs", "myresultfs", "myresults")
 
 
@@ -26,7 +27,9 @@ class ModelFile:
 
 def ibm_names(folder: str) -> tuple[str, ...]:
     """Every spelling of one of IBM's two folders, and none for any other folder."""
-    return next((names for names in ((_DATA,), _IBM_RESULTS) if folder in names), ())
+    if folder in _IBM_RESULTS:
+        return _IBM_RESULTS
+    return (folder,) if folder == _IBM_DATA else ()
 
 
 def find_models(folder: Path, warn: Warn) -> list[ModelFile]:
@@ -91,7 +94,7 @@ def _workdirs(top: Path, warn: Warn) -> Iterator[Path]:
             continue
         for entry in _entries(folder, warn):
             if entry.is_dir(follow_symlinks=False):
-                if entry.name != _DATA:
+                if entry.name != _IBM_DATA:
                     folders.append(Path(entry))
             elif entry.is_symlink() and _leads_to_runs(Path(entry)):
                 links.append(Path(entry))
