@@ -12,6 +12,7 @@ import urllib3
 from silo.client.pools import pool_for
 from silo.model.base import Page
 from silo.model.errors import Invalid, SiloError, Unauthorized, Unavailable, error_for
+from silo.store.retry import retried
 
 T = TypeVar("T")
 PAUSES = (0.1, 0.3, 0.9)
@@ -22,10 +23,6 @@ OUTAGE_SECONDS = 120
 class _Problem(msgspec.Struct):
     detail: str
     field: str | None = None
-
-
-class _StillRunning(Unavailable):
-    """The service is still at work on an earlier try, whose reply will do for this one."""
 
 
 class Api:
@@ -47,18 +44,7 @@ class Api:
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
         if method == "POST":
             headers["Idempotency-Key"] = os.urandom(16).hex()
-        pauses, deadline = list(PAUSES), time.monotonic() + RUNNING_SECONDS
-        while True:
-            try:
-                return self._once(method, url, headers, data, kind)
-            except _StillRunning:
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(0.5)
-            except Unavailable:
-                if not pauses:
-                    raise
-                time.sleep(pauses.pop(0))
+        return retried(lambda: self._decoded(self._send(method, url, headers, data), kind), PAUSES)
 
     def pages(self, path: str, kind: type[T], **query: object) -> Iterator[T]:
         after = None
@@ -68,16 +54,23 @@ class Api:
             if (after := page.next) is None:
                 return
 
-    def _once(
-        self, method: str, url: str, headers: dict[str, str], data: bytes | None, kind: type[T]
-    ) -> T:
+    def _send(
+        self, method: str, url: str, headers: dict[str, str], data: bytes | None
+    ) -> urllib3.BaseHTTPResponse:
+        deadline = time.monotonic() + RUNNING_SECONDS
         try:
-            reply = pool_for(url).request(method, url, headers=headers, body=data)
+            while True:
+                reply = pool_for(url).request(method, url, headers=headers, body=data)
+                if not _still_running(reply) or time.monotonic() > deadline:
+                    return reply
+                time.sleep(0.5)
         except urllib3.exceptions.HTTPError as error:
             cause = error.__cause__ or error
             raise Unavailable(
                 f"Cannot reach {self.url} ({cause}). Check the URL, and that the service is up."
             ) from error
+
+    def _decoded(self, reply: urllib3.BaseHTTPResponse, kind: type[T]) -> T:
         try:
             if reply.status == 200:
                 return msgspec.json.decode(reply.data, type=kind)
@@ -87,9 +80,13 @@ class Api:
             raise strange(
                 f"{self.url} did not answer as Silo does (HTTP {reply.status}). Check the URL."
             ) from error
-        if reply.status == 409 and "Retry-After" in reply.headers:
-            raise _StillRunning(problem.detail)
-        raise error_for(reply.status)(problem.detail, field=problem.field)
+        refusal = Unavailable if _still_running(reply) else error_for(reply.status)
+        raise refusal(problem.detail, field=problem.field)
+
+
+def _still_running(reply: urllib3.BaseHTTPResponse) -> bool:
+    """The service is still at work on an earlier try, whose reply will do for this one."""
+    return reply.status == 409 and "Retry-After" in reply.headers
 
 
 def poll(first: T, refresh: Callable[[T], T], ended: Callable[[T], bool]) -> Iterator[T]:

@@ -1,6 +1,5 @@
 """Reads a stored version through signed URLs, which renew themselves."""
 
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -13,7 +12,8 @@ from silo.model.errors import Conflict, Damaged, Unavailable
 from silo.store.chunks import place
 from silo.store.flow import batched
 from silo.store.manifest import MAX_SHARD_BYTES
-from silo.store.reader import ATTEMPTS, Span, Stream
+from silo.store.reader import Span, Stream
+from silo.store.retry import retried
 
 SPANS_PER_CALL = 500
 GAP_BYTES = 128 << 10
@@ -33,13 +33,7 @@ class RemoteVersion:
         return 0 if self._manifest.exact else GAP_BYTES
 
     def get(self, name: str) -> bytes:
-        for attempt in range(ATTEMPTS - 1):
-            try:
-                return self._get(name)
-            except Unavailable:
-                time.sleep(0.05 * 4**attempt)
-                self._manifest = self._link_manifest()
-        return self._get(name)
+        return retried(lambda: self._get(name))
 
     def expect(self, spans: Sequence[Span]) -> None:
         for batch in batched(spans, SPANS_PER_CALL):
@@ -57,8 +51,12 @@ class RemoteVersion:
     def _get(self, name: str) -> bytes:
         if name not in self._manifest.urls:
             raise Conflict("The version was mended while it was being read. Try again.")
-        with _download(self._manifest.urls[name], {}, 200) as reply:
-            return reply.read(MAX_SHARD_BYTES)
+        try:
+            with _download(self._manifest.urls[name], {}, 200) as reply:
+                return reply.read(MAX_SHARD_BYTES)
+        except Unavailable:
+            self._manifest = self._link_manifest()  # The URL may have expired.
+            raise
 
     def _link_manifest(self) -> ManifestLinks:
         return self._api.call("GET", f"{self._path}/manifest", ManifestLinks)

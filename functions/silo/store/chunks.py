@@ -1,5 +1,7 @@
 """A chunk is up to 1 MiB of one file. Manifests list chunks; packs hold their bytes."""
 
+from collections.abc import Callable
+from operator import attrgetter
 from typing import Annotated, Literal
 
 from blake3 import blake3
@@ -46,6 +48,5 @@ class Chunk(Struct, array_like=True, omit_defaults=True, gc=False):
         return f"{self.path}\0{self.kind}\0{self.size}\0{self.hash}\0{self.target}\0"
 
 
-def place(chunk: Chunk) -> Place:
-    """The order of a manifest."""
-    return chunk.path, chunk.offset
+place: Callable[[Chunk], Place] = attrgetter("path", "offset")
+"""The order of a manifest."""

@@ -1,8 +1,10 @@
 """What differs between two versions. Identities are compared, never places in packs."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import groupby
-from typing import Any, NamedTuple, TypeVar
+from operator import attrgetter
+from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from silo.model.datasets import Change
 from silo.store.chunks import Chunk, Kind, digest, place
@@ -10,7 +12,7 @@ from silo.store.chunks import Chunk, Kind, digest, place
 T = TypeVar("T")
 
 
-class File(NamedTuple):
+class File(Struct, gc=False):
     path: str
     kind: Kind
     size: int
@@ -18,12 +20,16 @@ class File(NamedTuple):
 
 
 def files(chunks: Iterable[Chunk]) -> Iterator[File]:
-    for path, run in groupby(chunks, lambda chunk: chunk.path):
-        identity = ""
-        for chunk in run:
-            own = chunk.hash or chunk.target
-            identity = digest((identity + own).encode()) if identity else own
-        yield File(path, chunk.kind, chunk.size, identity)
+    file = None
+    for chunk in chunks:
+        if file and file.path == chunk.path:
+            file.identity = digest((file.identity + chunk.hash).encode())
+            continue
+        if file:
+            yield file
+        file = File(chunk.path, chunk.kind, chunk.size, chunk.hash or chunk.target)
+    if file:
+        yield file
 
 
 def paired(
@@ -50,7 +56,7 @@ def paired(
 def paired_files(
     old: Iterable[Chunk], new: Iterable[Chunk]
 ) -> Iterator[tuple[File | None, File | None]]:
-    return paired(files(old), files(new), lambda file: file.path)
+    return paired(files(old), files(new), attrgetter("path"))
 
 
 def change_of(before: File | None, after: File | None) -> Change | None:

@@ -5,13 +5,23 @@ import os
 import sys
 import tempfile
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from silo.model.errors import Conflict
 
 _libc = ctypes.CDLL(None, use_errno=True)
-_SYNC_FILE_RANGE_WRITE = 2
+WRITEBACK_BYTES = 8 << 20
+
+
+@contextmanager
+def opened(folder: Path) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 def sync(folder: Path) -> None:
@@ -19,20 +29,19 @@ def sync(folder: Path) -> None:
     if sys.platform != "linux":
         os.sync()
         return
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
+    with opened(folder) as descriptor:
         if _libc.syncfs(descriptor):
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(folder))
-    finally:
-        os.close(descriptor)
 
 
-def start_writeback(descriptor: int, offset: int, length: int) -> None:
-    """Lets the disk work during the download instead of in the final sync."""
+def write_behind(descriptor: int, end: int) -> None:
+    """Starts the disk on the bytes before `end`, and frees the memory of those that it has done.
+
+    So the final sync finds little to do, and a fill does not push jobs' files out of memory.
+    """
     if sys.platform == "linux":
-        _libc.sync_file_range(
-            descriptor, ctypes.c_int64(offset), ctypes.c_int64(length), _SYNC_FILE_RANGE_WRITE
-        )
+        start = max(0, end - WRITEBACK_BYTES)
+        os.posix_fadvise(descriptor, start, end - start, os.POSIX_FADV_DONTNEED)
 
 
 def name_guard(folder: Path) -> Callable[[str], None]:

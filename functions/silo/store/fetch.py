@@ -8,9 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from silo.store.chunks import CHUNK_BYTES, Chunk, digest
-from silo.store.disk import start_writeback
-from silo.store.flow import ahead, batched
-from silo.store.manifest import SHARD_CHUNKS
+from silo.store.disk import write_behind
+from silo.store.flow import ahead
 from silo.store.reader import Packs, Span, plan_spans, read_span
 
 THREADS = 6
@@ -18,13 +17,13 @@ Store = Callable[[Chunk, bytes | memoryview], None]
 
 
 def fetch(
-    packs: Packs, chunks: Iterable[Chunk], store: Store, advance: Callable[[int], None]
+    packs: Packs, batches: Iterable[list[Chunk]], store: Store, advance: Callable[[int], None]
 ) -> int:
     """Returns the bytes fetched. The callbacks run on any thread, and may raise to stop all."""
     stopped = threading.Event()
 
     def spans() -> Iterator[Span]:
-        for batch in batched(chunks, SHARD_CHUNKS):
+        for batch in batches:
             planned = plan_spans(batch, packs.gap)
             packs.expect(planned)
             yield from planned
@@ -59,7 +58,7 @@ def write_chunk(path: str, chunk: Chunk, data: bytes | memoryview, flags: int, m
         while written < len(data):
             written += os.pwrite(descriptor, data[written:], chunk.offset + written)
         if chunk.size > CHUNK_BYTES:
-            start_writeback(descriptor, chunk.offset, written)
+            write_behind(descriptor, chunk.offset + written)
     finally:
         os.close(descriptor)
 

@@ -114,9 +114,13 @@ class Manifest:
 
     def chunks(self) -> Iterator[Chunk]:
         """The whole tree, checked: safe to write to a disk."""
+        return checked(self.unchecked())
+
+    def unchecked(self) -> Iterator[Chunk]:
+        """The whole tree in half the time, to be counted or compared but never written."""
         with ThreadPoolExecutor(4) as pool:
-            shards = ahead(pool, lambda s: read_shard(s.hash, self.get), self.index.shards, 4)
-            yield from checked(chunk for shard in shards for chunk in shard)
+            for shard in ahead(pool, lambda s: read_shard(s.hash, self.get), self.index.shards, 4):
+                yield from shard
 
     def starting_at(self, path: str) -> Iterator[Chunk]:
         """The chunks from `path` on, without reading the shards before it."""

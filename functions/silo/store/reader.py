@@ -12,8 +12,7 @@ import zstandard
 from silo.model.errors import Damaged, Unavailable
 from silo.store.chunks import CHUNK_BYTES, Chunk, digest
 from silo.store.flow import ahead
-
-ATTEMPTS = 5
+from silo.store.retry import PAUSES
 
 
 class Span(NamedTuple):
@@ -78,10 +77,10 @@ def read_span(packs: Packs, span: Span) -> Iterator[tuple[Chunk, bytes | memoryv
                     yield item
                     done, failures = done + 1, 0
         except (Unavailable, Damaged) as error:
-            failures += 1
-            if failures == ATTEMPTS:
+            if failures == len(PAUSES):
                 raise type(error)(f"Cannot read {span.chunks[done].path!r}: {error}") from error
-            time.sleep(0.05 * 4 ** (failures - 1) if isinstance(error, Unavailable) else 0)
+            time.sleep(PAUSES[failures] if isinstance(error, Unavailable) else 0)
+            failures += 1
 
 
 def read_in_order(packs: Packs, chunks: Iterable[Chunk]) -> Iterator[tuple[Chunk, bytes]]:

@@ -9,7 +9,11 @@ from silo.model.errors import Conflict
 from silo.store.chunks import CHUNK_BYTES, Chunk
 from silo.store.disk import name_guard
 from silo.store.fetch import fetch, read_if_intact, write_chunk
+from silo.store.flow import batched
+from silo.store.manifest import SHARD_CHUNKS
 from silo.store.reader import Packs
+
+Stage = Callable[[Iterable[list[Chunk]]], Iterator[list[Chunk]]]
 
 
 class TreeWriter:
@@ -39,9 +43,10 @@ class TreeWriter:
         self._folder = ""
         self._with_large_files: set[str] = set()
 
-    def write(self, chunks: Iterable[Chunk], link: Callable[[Chunk], bool] | None = None) -> None:
-        """`link` is offered each file, in order, and says whether it has put it in place."""
-        lacking = self._lacking(chunks, link)
+    def write(self, chunks: Iterable[Chunk], link: Stage = iter) -> None:
+        """`link` may put whole files in place itself, and passes on the chunks of the rest."""
+        batches = link(map(self._with_folders, batched(chunks, SHARD_CHUNKS)))
+        lacking = ([chunk for chunk in batch if not self._has(chunk)] for batch in batches)
         self.bytes_fetched += fetch(self._packs, lacking, self._store, self._advance)
 
     def protect(self) -> None:
@@ -53,24 +58,19 @@ class TreeWriter:
                     os.chmod(path, mode & 0o555)
             os.chmod(folder, 0o555)
 
-    def _lacking(
-        self, chunks: Iterable[Chunk], link: Callable[[Chunk], bool] | None
-    ) -> Iterator[Chunk]:
-        """Makes folders and whatever else needs no download. Yields the rest."""
-        placed, unreported = False, 0
-        for chunk in chunks:
-            if not chunk.offset:
-                self._guard(chunk.path)
-                self._make_folders(chunk.path.rpartition("/")[0])
-                placed = bool(link and link(chunk)) or self._begin(chunk)
-            if placed or (chunk.size > CHUNK_BYTES and self._salvage(chunk)):
-                unreported += chunk.length
-            else:
-                yield chunk
-            if unreported >= CHUNK_BYTES:
-                self._advance(unreported)
-                unreported = 0
-        self._advance(unreported)
+    def _with_folders(self, batch: list[Chunk]) -> list[Chunk]:
+        for chunk in batch:
+            self._guard(chunk.path)
+            if (folder := chunk.path.rpartition("/")[0]) != self._folder:
+                self._make_folders(folder)
+        return batch
+
+    def _has(self, chunk: Chunk) -> bool:
+        """Puts the chunk in place, if that needs no download."""
+        placed = not chunk.offset and self._begin(chunk)
+        if placed := placed or (chunk.size > CHUNK_BYTES and self._salvage(chunk)):
+            self._advance(chunk.length)
+        return placed
 
     def _make_folders(self, folder: str) -> None:
         # Paths are sorted, so the folders shared with the previous path are the only ones made.
@@ -92,7 +92,7 @@ class TreeWriter:
         if chunk.kind == "dir":
             return True
         if chunk.size > CHUNK_BYTES:
-            self._with_large_files.add(self._folder)
+            self._with_large_files.add(chunk.path.rpartition("/")[0])
         if self._resuming and self._keep(path, chunk):
             return chunk.size <= CHUNK_BYTES
         if chunk.kind == "link":

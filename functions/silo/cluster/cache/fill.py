@@ -11,7 +11,7 @@ import msgspec
 
 from silo.cluster.cache import usage
 from silo.cluster.cache.removal import clear
-from silo.cluster.cache.reuse import linker, unchanged_files
+from silo.cluster.cache.reuse import Reuse
 from silo.cluster.cache.room import PROMISE, Room
 from silo.cluster.cache.root import HOLDS, Cached, Label, Root
 from silo.cluster.cache.usage import Usage
@@ -19,7 +19,6 @@ from silo.model.clusters import CacheInfo
 from silo.model.errors import SiloError
 from silo.model.text import size
 from silo.store import disk
-from silo.store.chunks import Chunk
 from silo.store.manifest import Get, Manifest
 from silo.store.reader import Packs
 from silo.store.tree import TreeWriter
@@ -40,20 +39,20 @@ def fill(
     with explaining_a_full_disk(root, cache):
         _open(staging, published)
         manifest = keep_manifest(staging / "manifest", cache.manifest or "", get)
-        label, donor = _label(cache, manifest), _donor(root, cache)
+        label = _label(cache, manifest)
         whole = Usage(label.bytes, label.files + label.folders)
-        room.make(cache, whole, donor, lambda: _shareable(donor, manifest), lambda _: advance(0))
         donor = _donor(root, cache)
-        linked = _Linked(donor and linker(donor, manifest, staging / "data"))
+        reuse = Reuse(donor, manifest, staging / "data", advance) if donor else None
+        room.make(cache, whole, donor, reuse.shareable if reuse else Usage(), lambda _: advance(0))
         tree = TreeWriter(
             staging / "data", packs, advance, read_only=True, donor=donor and donor.data
         )
-        tree.write(manifest.chunks(), linked if donor else None)
+        tree.write(manifest.chunks(), reuse.link if reuse else iter)
         tree.protect()
         _seal(staging, label)
     others = root.trees(cache.dataset)
-    if others and donor in others:
-        taken = usage.measure(others) + (whole - Usage(linked.bytes, linked.files))
+    if reuse and donor in others:
+        taken = usage.measure(others) + (whole - reuse.shared)
         usage.remember([*others, Cached(published, label)], taken)
     still_ours()
     os.rename(staging, published)
@@ -74,16 +73,6 @@ def keep_manifest(folder: Path, name: str, fetch: Get) -> Manifest:
         return (folder / name).read_bytes()
 
     return Manifest(name, get)
-
-
-class _Linked:
-    def __init__(self, link: Callable[[Chunk], bool] | None) -> None:
-        self._link, self.bytes, self.files = link, 0, 0
-
-    def __call__(self, chunk: Chunk) -> bool:
-        if placed := bool(self._link and self._link(chunk)):
-            self.bytes, self.files = self.bytes + chunk.size, self.files + 1
-        return placed
 
 
 def _open(staging: Path, published: Path) -> None:
@@ -107,11 +96,6 @@ def _donor(root: Root, cache: CacheInfo) -> Cached | None:
         key=lambda held: (abs(held.label.version - cache.version), held.label.version),
         default=None,
     )
-
-
-def _shareable(donor: Cached | None, manifest: Manifest) -> Usage:
-    sizes = unchanged_files(donor, manifest) if donor else ()
-    return sum((Usage(count, 1) for count in sizes), Usage())
 
 
 @contextmanager

@@ -44,11 +44,11 @@ class Keeper:
         self.throttle = Throttle()
         self._orders: Orders | None = None
         os.umask(0o022)  # Other users' jobs read these files, whatever this account prefers.
-        root.folder("").mkdir(parents=True, exist_ok=True)
+        root.datasets.mkdir(parents=True, exist_ok=True)
 
     def check_in(self, as_agent: bool = False) -> Orders:
         """Gets the service's orders, and carries out those that take no time."""
-        self.root.folder("").mkdir(parents=True, exist_ok=True)
+        self.root.datasets.mkdir(parents=True, exist_ok=True)
         self._orders = orders = self.service.heartbeat(self._disk(), as_agent)
         self.throttle.rate = orders.cluster.bandwidth
         self._bind(orders.cluster)

@@ -2,15 +2,21 @@
 
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 from silo.cluster.cache.root import Cached
+from silo.cluster.cache.usage import Usage
 from silo.model.errors import Damaged
 from silo.store.chunks import Chunk
 from silo.store.compare import paired_files
+from silo.store.disk import opened
+from silo.store.flow import ahead
 from silo.store.manifest import Manifest
+
+THREADS = 4
 
 
 def manifest_of(cached: Cached) -> Manifest:
@@ -19,38 +25,63 @@ def manifest_of(cached: Cached) -> Manifest:
     )
 
 
-def linker(donor: Cached, manifest: Manifest, tree: Path) -> Callable[[Chunk], bool]:
-    """To be offered each file of `manifest`, in order."""
-    pairs = paired_files(_readable_chunks(donor), manifest.chunks())
-    unchanged = (before == after for before, after in pairs if after)
-    # The label was written after the last file, and by the same disk's clock.
-    verified_at = (donor.folder / "cache.json").stat().st_mtime_ns
-    old, new = f"{donor.data}/", f"{tree}/"
+def file_mode(chunk: Chunk) -> int:
+    """What a cache's file has, unless someone has changed it."""
+    return stat.S_IFREG | (0o555 if chunk.kind == "exec" else 0o444)
 
-    def link(chunk: Chunk) -> bool:
-        if next(unchanged) and chunk.size:
-            with suppress(OSError):
-                found = os.lstat(old + chunk.path)
-                mode = stat.S_IFREG | (0o555 if chunk.kind == "exec" else 0o444)
-                as_verified = found.st_size == chunk.size and found.st_mtime_ns <= verified_at
-                if as_verified and found.st_mode == mode:
-                    try:
-                        os.link(old + chunk.path, new + chunk.path)
-                    except FileExistsError:
-                        return os.path.samestat(found, os.lstat(new + chunk.path))
-                    return True
+
+class Reuse:
+    """What `donor` can give to `tree`. One that is damaged, or evicted midway, only gives less."""
+
+    def __init__(
+        self, donor: Cached, manifest: Manifest, tree: Path, advance: Callable[[int], None]
+    ) -> None:
+        self._donor, self._tree, self._advance = donor, tree, advance
+        self._unchanged = bytearray()  # One byte for each file of the manifest, in order.
+        bytes = 0
+        for before, after in paired_files(_readable_chunks(donor), manifest.unchecked()):
+            if after:
+                self._unchanged.append(same := before == after and after.size > 0)
+                bytes += same * after.size
+        self.shareable, self.shared = Usage(bytes, self._unchanged.count(True)), Usage()
+
+    def link(self, batches: Iterable[list[Chunk]]) -> Iterator[list[Chunk]]:
+        """Takes the manifest's chunks, and passes on those of the files that it has not linked."""
+        unchanged = iter(self._unchanged)
+        offers = ((b, [c for c in b if not c.offset and next(unchanged)]) for b in batches)
+        paths: set[str] = set()
+        with ThreadPoolExecutor(THREADS) as pool:
+            for batch, linked in ahead(pool, lambda o: (o[0], self._link(o[1])), offers, THREADS):
+                # A large file's chunks may have begun in the batch before.
+                paths = (paths & {batch[0].path}) | {file.path for file in linked}
+                gained = Usage(sum(file.size for file in linked), len(linked))
+                self.shared += gained
+                self._advance(gained.bytes)
+                yield [chunk for chunk in batch if chunk.path not in paths]
+
+    def _link(self, files: list[Chunk]) -> list[Chunk]:
+        with suppress(OSError), opened(self._donor.data) as old, opened(self._tree) as new:
+            # The label was written after the last file, and by the same disk's clock.
+            verified_at = (self._donor.folder / "cache.json").stat().st_mtime_ns
+            return [file for file in files if _link_if_untouched(file, old, new, verified_at)]
+        return []
+
+
+def _link_if_untouched(file: Chunk, old: int, new: int, verified_at: int) -> bool:
+    try:
+        found = os.lstat(file.path, dir_fd=old)
+        shape = found.st_mode, found.st_size
+        if shape != (file_mode(file), file.size) or found.st_mtime_ns > verified_at:
+            return False
+        try:
+            os.link(file.path, file.path, src_dir_fd=old, dst_dir_fd=new)
+        except FileExistsError:
+            return os.path.samestat(found, os.lstat(file.path, dir_fd=new))
+    except OSError:
         return False
-
-    return link
+    return True
 
 
 def _readable_chunks(donor: Cached) -> Iterator[Chunk]:
-    """A donor that is damaged or evicted midway only means more to download."""
     with suppress(Damaged, OSError):
-        yield from manifest_of(donor).chunks()
-
-
-def unchanged_files(donor: Cached, manifest: Manifest) -> Iterator[int]:
-    """The size of each file that `linker` should be able to share."""
-    pairs = paired_files(_readable_chunks(donor), manifest.chunks())
-    return (after.size for before, after in pairs if after and after.size and before == after)
+        yield from manifest_of(donor).unchecked()

@@ -32,6 +32,10 @@ class Victim:
     bytes: int
     inodes: int
 
+    @property
+    def usage(self) -> Usage:
+        return Usage(self.bytes, self.inodes)
+
 
 @dataclass
 class Plan:
@@ -42,7 +46,7 @@ class Plan:
 
     def take(self, victim: Victim) -> None:
         self.victims.append(victim)
-        self.short -= Usage(victim.bytes, victim.inodes)
+        self.short -= victim.usage
 
 
 @dataclass(frozen=True)
@@ -56,15 +60,13 @@ class Room:
         cache: CacheInfo,
         whole: Usage,
         donor: Cached | None,
-        shared: Callable[[], Usage],
+        shared: Usage,
         waiting: Callable[[str], None],
     ) -> None:
         """Evicts until the fill fits, and promises it the room. `shared` is what `donor` saves."""
-        staging, cluster = self.root.staging(cache.dataset, cache.version), self.orders.cluster
+        staging = self.root.staging(cache.dataset, cache.version)
         with claim(self.root.path / ".room", waiting):
-            need, spare = whole, None
-            if donor and (cluster.max_bytes or cluster.max_inodes or self._short(whole, staging)):
-                need, spare = whole - shared(), donor
+            need, spare = whole - shared, donor  # The saving holds only while it is spared.
             refused = set[Victim]()
             while short := self._short(need, staging):
                 plan = self._plan(short, refused, spare)
@@ -81,15 +83,19 @@ class Room:
         with claim(self.root.path / ".room", lambda holder: None):
             over = self._short(Usage(), None)
             plan = self._plan(Usage(max(over.bytes, more_bytes), over.inodes), (), None)
-            for victim in [] if dry_run else list(plan.victims):
+            if dry_run:
+                return plan
+            for victim in list(plan.victims):
                 if not self._evict(victim):
                     plan.victims.remove(victim)
-                    plan.short += Usage(victim.bytes, victim.inodes)
+                    plan.short += victim.usage
             return plan
 
     def _short(self, need: Usage, own: Path | None) -> Usage:
+        """What the budgets or the disk lack for `need`, of which the fill in `own` has a part."""
         cluster, space = self.orders.cluster, os.statvfs(self.root.path)
-        used, coming = need, need - usage.written(own) if own else need
+        used = need
+        coming = need - usage.written(own) if own else need
         for staging, active in self._unfinished():
             if staging != own:
                 there = usage.written(staging)
@@ -101,10 +107,11 @@ class Room:
         if cluster.max_bytes or cluster.max_inodes:
             used += usage.total(self.root)
         over = used - Usage(cluster.max_bytes or used.bytes, cluster.max_inodes or used.inodes)
-        return over + (coming - free - over)
+        return over + (coming - free - over)  # The larger of the two, since Usage stops at zero.
 
     def _unfinished(self) -> Iterator[tuple[Path, bool]]:
-        for staging in (self.root.path / "datasets").glob("*/.fill-[0-9]*"):
+        """Each fill's folder, and whether someone is still at work on it."""
+        for staging in self.root.datasets.glob("*/.fill-[0-9]*"):
             yield staging, is_claimed(self.root.claims(*_place(staging)))
 
     def _plan(self, short: Usage, refused: Collection[Victim], spare: Cached | None) -> Plan:
@@ -175,17 +182,20 @@ class Room:
             budget = f", the budget is {cluster.max_inodes:,}" if cluster.max_inodes else ""
             free = f"{space.f_favail:,}"
             needs, short = plural(need.inodes, "inode"), f"{plan.short.inodes:,}"
-        # Whoever may read this cache sees the message, so it names nothing more private.
-        own = [f"{t.label} {why}. " for t, why in plan.staying if t.label.org_id == cache.org_id]
-        if cache.access == "public" and cluster.shared:
-            own = []
-        if others := len(plan.staying) - len(own[:5]):
-            own = [*own[:5], f"{plural(others, 'other cache')} cannot go: held or pinned. "]
         return (
             f"No room in {self.root.path}: {cache.label} needs {needs}. The disk has {free} free"
-            f"{budget}, and evicting all that can go would leave it {short} short. {''.join(own)}"
-            "Make room or raise the budget, and ask again."
+            f"{budget}, and evicting all that can go would leave it {short} short. "
+            f"{self._in_the_way(cache, plan)}Make room or raise the budget, and ask again."
         )
+
+    def _in_the_way(self, cache: CacheInfo, plan: Plan) -> str:
+        """Whoever may read this cache sees the message, so it names nothing more private."""
+        has_outside_readers = cache.access == "public" and self.orders.cluster.shared
+        own = [f"{t.label} {why}. " for t, why in plan.staying if t.label.org_id == cache.org_id]
+        named = [] if has_outside_readers else own[:5]
+        if others := len(plan.staying) - len(named):
+            named.append(f"{plural(others, 'other cache')} cannot go: held or pinned. ")
+        return "".join(named)
 
 
 def _place(staging: Path) -> tuple[str, int]:

@@ -16,7 +16,7 @@ from silo.cluster.cache.claim import claim
 from silo.cluster.cache.fill import explaining_a_full_disk, keep_manifest
 from silo.cluster.cache.keeper import Keeper
 from silo.cluster.cache.removal import discard, place_for_strays
-from silo.cluster.cache.reuse import manifest_of
+from silo.cluster.cache.reuse import file_mode, manifest_of
 from silo.cluster.cache.root import Cached
 from silo.cluster.cache.throttle import ThrottledPacks
 from silo.model.errors import Conflict, Damaged
@@ -134,8 +134,7 @@ def _has_shape(top: str, chunk: Chunk) -> bool:
     found = os.lstat(top + chunk.path)
     if chunk.kind == "link":
         return stat.S_ISLNK(found.st_mode) and os.readlink(top + chunk.path) == chunk.target
-    mode = stat.S_IFREG | (0o555 if chunk.kind == "exec" else 0o444)
-    return (found.st_mode, found.st_size) == (mode, chunk.size)
+    return (found.st_mode, found.st_size) == (file_mode(chunk), chunk.size)
 
 
 def _put_in_place(fresh: Path, cached: Cached, found: Findings) -> str | None:

@@ -109,7 +109,7 @@ def _lacking(cloud: Cloud, held: Version | None, version: Version) -> int:
     if held is None:
         return version.bytes_stored
     old, new = datasets.manifest_of(cloud, held), datasets.manifest_of(cloud, version)
-    return bytes_lacking(old.chunks(), new.chunks())
+    return bytes_lacking(old.unchecked(), new.unchecked())
 
 
 def _nearest_held(cloud: Cloud, cluster: str, version: Version) -> Version | None:
