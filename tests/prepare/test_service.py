@@ -140,6 +140,12 @@ def test_lineage_names_the_parent_and_keeps_no_dropped_text(service, silo, raw, 
         service.user("eve@example.com", org="other").preparations.lineage(dataset)
 
 
+def test_one_glob_may_be_given_as_a_string(silo, raw, prepared):
+    raw({"en/a.jsonl": jsonl(texts("yes")), "fr/a.jsonl": jsonl(texts("oui"))})
+
+    assert fetched(silo, prepared({"include": "en/*"})).documents() == ["yes"]
+
+
 def test_images_are_looked_for_in_the_dataset_alone(silo, raw, prepared):
     paths = ["a.jpg", "../../input/pictures/a.jpg", __file__]
     raw({"a.jsonl": jsonl({"i": p, "c": "A cat"} for p in paths), "pictures/a.jpg": b"x"})
@@ -215,3 +221,13 @@ def test_the_commands(service, silo, bench, raw):
     assert json.loads(done.stdout)["state"] == "stored"
     assert "⟦Hello<|im_end|>⟧" in previewed.stdout
     assert previewed.stdout in shell.run("dataset", "lineage", "chat").stdout
+
+
+def test_the_preview_refuses_what_the_service_would(silo, bench, raw):
+    raw({"a.jsonl": jsonl(texts("stored"))})
+    Path("list.txt").write_text("input/a.jsonl")
+    config = bench.config_file(metadata_files="list.txt")
+
+    done = shell_for(silo).run("dataset", "prepare", "raw", "--config", config, "--preview", code=1)
+
+    assert "reads no metadata_files" in done.stderr

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Option
 
-from silo.cli.app import DatasetRef, Globs, Json, Org, ReplaceSource, Wait, app, connect, group
 from silo.cli.datasets import conclude
+from silo.cli.options import DatasetRef, Globs, Json, Org, ReplaceSource, Wait, connect
 from silo.cli.output import print_json, say, show
 from silo.cli.progress import progress
 from silo.model.errors import Invalid, needs_extra
@@ -43,7 +43,6 @@ Samples = Annotated[int, Option(min=1, help="How many samples --preview shows.")
 _CONFIG = Option(help="The YAML file that says what to do.")
 
 
-@app.command()
 def prepare(
     config: Annotated[Path | None, _CONFIG] = None,
     preview: Preview = False,
@@ -81,7 +80,6 @@ def prepare(
     show(statistics, {"Output": settings.output_dir, **_summary(statistics)}, json=json)
 
 
-@group("dataset").command("prepare")
 def prepare_dataset(
     dataset: DatasetRef,
     config: Annotated[Path, _CONFIG],
@@ -100,8 +98,7 @@ def prepare_dataset(
         with needs_extra("prepare"):
             from silo.prepare import parsing
 
-            settings = parsing.load(config, say)
-            settings = parsing.with_dataset(settings, dataset, include or (), exclude or ())
+            settings = parsing.load(config, say).for_service(dataset, include or (), exclude or ())
             _preview(settings, samples, org, json=json)
         return
     silo = connect(org)
@@ -117,7 +114,6 @@ def prepare_dataset(
     conclude(silo, started, wait=wait, json=json)
 
 
-@group("dataset").command("lineage")
 def show_lineage(dataset: DatasetRef, org: Org = None, json: Json = False) -> None:
     """Show what a prepared dataset was made from, and its first samples."""
     silo = connect(org)
@@ -146,17 +142,18 @@ def _preview(settings: "Config", count: int, org: str | None, *, json: bool) -> 
     from silo.prepare.input import units
     from silo.prepare.preview import preview
 
-    with local_engine(settings, lambda: connect(org), PREVIEW_ROWS) as (engine, origin):
+    with local_engine(settings, lambda: connect(org), PREVIEW_ROWS) as (engine, _):
         inputs = units.plan(engine.source.files(), settings)
         samples, result = preview(engine, inputs, count)
         if not samples:
             report.check(engine, result)
-        document = report.documents(engine, inputs, result, origin)[report.NAME]
+        statistics = report.statistics(engine, inputs, result)
     if json:
         print_json(samples)
     else:
         _print_samples(samples)
-    for line in report.remarks(report.statistics_in(document) | {"folders": {}}):
+    # Nothing was written, so every folder would be called empty.
+    for line in report.remarks(statistics | {"folders": {}}):
         say(line)
 
 

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 from blake3 import blake3
@@ -23,14 +23,12 @@ from silo.prepare.hooks import HookFunction
 from silo.prepare.input.folder import FolderSource
 from silo.prepare.input.stored import StoredSource
 from silo.prepare.input.units import File, Source
+from silo.prepare.report import Origin
 from silo.store.chunks import digest
 from silo.store.manifest import Manifest
 
 if TYPE_CHECKING:
     from silo.client import Silo
-
-Origin = dict[str, Any]
-"""What the samples were made from, beyond the config."""
 
 
 @contextmanager
@@ -88,8 +86,7 @@ class _HubSource(FolderSource):
 
 def _scratch(config: Config) -> Path:
     """Near the output, since /tmp is often small."""
-    parents = Path(config.output_dir).expanduser().resolve().parents
-    return next(folder for folder in parents if folder.exists())
+    return next(folder for folder in config.output_path.parents if folder.exists())
 
 
 def _stored(silo: "Silo", ref: str, config: Config) -> tuple[Source, DatasetInfo]:

@@ -45,7 +45,7 @@ class Preparations:
                 settings = parsing.parse(dict(config), note)
             else:
                 settings = parsing.load(Path(config), note)
-        settings = parsing.for_service(settings, include, exclude)
+        settings = settings.for_service(include=include, exclude=exclude)
         Hook(settings.read_hook, settings.read_hook_kwargs)  # Finds a mistake before the upload.
         tokenizer = msgspec.json.encode(tokenizer_files.resolve(settings))
         if len(tokenizer) > MAX_TOKENIZER_BYTES:

@@ -2,13 +2,18 @@
 
 import math
 import re
+from collections.abc import Sequence
 from fractions import Fraction
-from itertools import takewhile
+from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec.structs import replace
 
+from silo.model.errors import Invalid
+
+SECTIONS = ("setup", "processing", "dataset")
 MAX_LENGTH = 1 << 24
 MAX_OUTPUTS = 256
 _MODEL_ZOO_HOOKS = "modelzoo.data_preparation.data_preprocessing.hooks"
@@ -130,27 +135,22 @@ class Config(Struct, kw_only=True):
                 if value not in (0, 1):
                     raise ValueError(f"{name} gives {region!r} the value {value!r}. Use 0 or 1")
         lengths = [output.length for output in self.outputs]
-        faults = {
-            "Give exactly one of huggingface_tokenizer and custom_tokenizer": (
-                bool(self.huggingface_tokenizer) == bool(self.custom_tokenizer)
-            ),
-            "use_vsl cannot pack images. Turn off use_vsl or is_multimodal": (
-                self.use_vsl and self.is_multimodal
-            ),
-            "is_multimodal needs image_dir, the folder that holds the images": (
-                self.is_multimodal and self.image_dir is None
-            ),
-            "Parquet has labels instead of a loss row. Remove inverted_mask": (
-                self.inverted_mask and self.output_format == "parquet"
-            ),
-            "token_limit is less than one sample. Raise it": (
-                (self.token_limit or MAX_LENGTH) < max(lengths)
-            ),
-            f"Splits can make at most {MAX_OUTPUTS} folders": len(lengths) > MAX_OUTPUTS,
-        }
-        for message, found in faults.items():
-            if found:
-                raise ValueError(message)
+        if len(lengths) > MAX_OUTPUTS:
+            raise ValueError(f"Splits can make at most {MAX_OUTPUTS} folders")
+        if self.token_limit and self.token_limit < max(lengths):
+            raise ValueError("token_limit is less than one sample. Raise it")
+        if bool(self.huggingface_tokenizer) == bool(self.custom_tokenizer):
+            raise ValueError("Give exactly one of huggingface_tokenizer and custom_tokenizer")
+        if self.is_multimodal and self.use_vsl:
+            raise ValueError("use_vsl cannot pack images. Turn off use_vsl or is_multimodal")
+        if self.is_multimodal and self.image_dir is None:
+            raise ValueError("is_multimodal needs image_dir, the folder that holds the images")
+        if self.inverted_mask and self.output_format == "parquet":
+            raise ValueError("Parquet has labels instead of a loss row. Remove inverted_mask")
+
+    @property
+    def output_path(self) -> Path:
+        return Path(self.output_dir).expanduser().resolve()
 
     @property
     def pretraining(self) -> bool:
@@ -206,43 +206,37 @@ class Config(Struct, kw_only=True):
         keys["tokenizer_params"] = _without(keys["tokenizer_params"], _SECRETS)
         if data := keys["data"]:
             data.update(_without(data.pop("options", {}), _SECRETS))
-        names = iter(self.__struct_fields__)
-        setup = [*takewhile(lambda name: name != "huggingface_tokenizer", names)]
-        processing = ["huggingface_tokenizer", *takewhile(lambda n: n != "pack_sequences", names)]
-        layout = {"setup": setup, "processing": processing, "dataset": ["pack_sequences", *names]}
+        names = self.__struct_fields__
+        second, third = names.index("huggingface_tokenizer"), names.index("pack_sequences")
+        members = (names[:second], names[second:third], names[third:])
         return {
-            section: {name: keys[name] for name in members if name in keys}
-            for section, members in layout.items()
+            section: {name: keys[name] for name in held if name in keys}
+            for section, held in zip(SECTIONS, members, strict=True)
         }
 
     def essence(self) -> dict[str, dict[str, Any]]:
         """The sections without the keys that say only where and how fast to work."""
         return {name: _without(keys, _INCIDENTAL) for name, keys in self.sections().items()}
 
-    def notes(self) -> list[str]:
-        """Keys that are set, but do nothing beside the others."""
-        idle = {
-            "pack_sequences does nothing in finetuning; use_vsl packs whole examples.": (
-                self.pack_sequences and not self.pretraining and not self.use_vsl
-            ),
-            "pack_sequences does nothing with is_multimodal.": (
-                self.pack_sequences and self.pretraining and self.is_multimodal
-            ),
-            "short_seq_prob does nothing in finetuning.": (
-                self.short_seq_prob and not self.pretraining
-            ),
-            "split_text_to_tokenize does nothing in finetuning.": (
-                self.split_text_to_tokenize and not self.pretraining
-            ),
-            "truncate_to_msl does nothing in pretraining, which keeps every token.": (
-                self.truncate_to_msl and self.pretraining
-            ),
-        }
-        return [note for note, found in idle.items() if found]
+    def for_service(
+        self, dataset: str = "", include: Sequence[str] = (), exclude: Sequence[str] = ()
+    ) -> "Config":
+        """The service runs nobody's code, and reads nothing but a stored dataset."""
+        if self.own_hook:
+            raise Invalid(
+                f"{self.read_hook} is not a built-in hook, and the service runs nobody's code. "
+                "Use `silo prepare`, or store the hook's output and use semantic_data_array_hook."
+            )
+        if self.metadata_files:
+            raise Invalid("The service reads no metadata_files. Choose files with --include.")
+        data = replace(self.data or Data(type="silo"), type="silo", source=dataset, options={})
+        data.include = listed(include) or data.include
+        data.exclude = listed(exclude) or data.exclude
+        return replace(self, data=data)
 
 
-def listed(value: list[str] | str) -> list[str]:
-    return [value] if isinstance(value, str) else value
+def listed(value: Sequence[str]) -> list[str]:
+    return [value] if isinstance(value, str) else list(value)
 
 
 def split_hook(name: str) -> tuple[str, str]:

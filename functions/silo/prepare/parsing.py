@@ -2,20 +2,18 @@
 
 import difflib
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from silo.model.errors import Invalid
-from silo.prepare.config import Config, ContextSplits, Data, DataSplit, Truncation
+from silo.prepare.config import SECTIONS, Config, ContextSplits, Data, DataSplit, Truncation
 
 MAX_CONFIG_BYTES = 1 << 20
 MAX_CONFIG_VALUES = 100_000
 
-SECTIONS = ("setup", "processing", "dataset")
 HARMLESS = {
     "fraction_of_RAM_alloted",
     "input_ids_dtype",
@@ -81,30 +79,9 @@ def parse(document: object, note: Note = lambda _: None) -> Config:
         config = msgspec.convert(keys, Config, strict=False)
     except msgspec.ValidationError as error:
         raise Invalid(_reworded(str(error))) from None
-    for text in config.notes():
+    for text in _idle_keys(config):
         note(text)
     return config
-
-
-def with_dataset(
-    config: Config, dataset: str, include: Sequence[str] = (), exclude: Sequence[str] = ()
-) -> Config:
-    """The same config, reading a stored dataset instead of its own source."""
-    data = config.data or Data(type="silo")
-    filters = {"include": [*include] or data.include, "exclude": [*exclude] or data.exclude}
-    return replace(config, data=replace(data, type="silo", source=dataset, options={}, **filters))
-
-
-def for_service(config: Config, include: Sequence[str] = (), exclude: Sequence[str] = ()) -> Config:
-    """The service runs nobody's code, and reads nothing but the dataset."""
-    if config.own_hook:
-        raise Invalid(
-            f"{config.read_hook} is not a built-in hook, and the service runs nobody's code. "
-            "Use `silo prepare`, or store the hook's output and use semantic_data_array_hook."
-        )
-    if config.metadata_files:
-        raise Invalid("The service reads no metadata_files. Choose files with --include.")
-    return with_dataset(config, "", include, exclude)
 
 
 def check_names(given: Iterable[object], known: Iterable[str], noun: str) -> None:
@@ -113,6 +90,22 @@ def check_names(given: Iterable[object], known: Iterable[str], noun: str) -> Non
         if name not in names:
             nearest = difflib.get_close_matches(str(name).lower(), names, 1, cutoff=0)
             raise Invalid(f"Unknown {noun} {name!r}. The nearest is {nearest[0]!r}.")
+
+
+def _idle_keys(config: Config) -> Iterator[str]:
+    """Notes on keys that are set, but do nothing beside the others."""
+    if config.pretraining:
+        if config.pack_sequences and config.is_multimodal:
+            yield "pack_sequences does nothing with is_multimodal."
+        if config.truncate_to_msl:
+            yield "truncate_to_msl does nothing in pretraining, which keeps every token."
+    else:
+        if config.pack_sequences and not config.use_vsl:
+            yield "pack_sequences does nothing in finetuning; use_vsl packs whole examples."
+        if config.short_seq_prob:
+            yield "short_seq_prob does nothing in finetuning."
+        if config.split_text_to_tokenize:
+            yield "split_text_to_tokenize does nothing in finetuning."
 
 
 def _reworded(fault: str) -> str:
@@ -184,17 +177,21 @@ def _respell_nested(keys: dict[str, Any]) -> None:
     elif cut is False:
         del keys["truncate_to_msl"]
     splits = keys.get("data_splits")
-    for split in [keys, *(splits.values() if isinstance(splits, dict) else [])]:
+    for split in splits.values() if isinstance(splits, dict) else ():
         if isinstance(split, dict):
-            if split is not keys:
-                check_names(split, DataSplit.__struct_fields__, "data_splits key")
-            if isinstance(contexts := split.get("context_splits"), dict):
-                check_names(contexts, ContextSplits.__struct_fields__, "context_splits key")
+            check_names(split, DataSplit.__struct_fields__, "data_splits key")
+            _check_context_splits(split)
+    _check_context_splits(keys)
     kwargs = keys.get("read_hook_kwargs")
     if isinstance(kwargs, dict) and isinstance(kwargs.get("data_keys"), dict):
         # Only release 2.3 nests them, and it cleaned nothing unless asked.
         keys["read_hook_kwargs"] = kwargs["data_keys"] | kwargs
         keys.setdefault("use_ftfy", False)
+
+
+def _check_context_splits(keys: dict[str, Any]) -> None:
+    if isinstance(contexts := keys.get("context_splits"), dict):
+        check_names(contexts, ContextSplits.__struct_fields__, "context_splits key")
 
 
 def _data(data: dict[str, Any]) -> dict[str, Any]:

@@ -1,14 +1,14 @@
 """The first samples as text, so that a person can check the masks before spending GPU hours."""
 
 from collections.abc import Iterator
-from copy import copy
 from itertools import islice
 
 import numpy as np
 
 from silo.model.prepared import SampleText, Stretch
-from silo.prepare.engine import Engine, Result, combined
+from silo.prepare.engine import Engine
 from silo.prepare.input.units import Plan
+from silo.prepare.results import Result, combined
 from silo.prepare.samples.encoder import Encoder, Ranges
 from silo.prepare.text.drafts import Draft, Kind
 from silo.prepare.tokens import HIDDEN, ID, IMAGE, UNTRAINED, Sample, Tokens
@@ -21,8 +21,10 @@ _NOTE = 32
 class _Noting(Encoder):
     """Tags the tokens beside dropped text, so that its place survives cutting and packing."""
 
-    notes: list[tuple[list[str], list[str]]]
-    """What was dropped before and after a token."""
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine.config, engine.tokenizer)
+        self.notes: list[tuple[list[str], list[str]]] = []
+        """What was dropped before and after a token."""
 
     def masked(
         self, draft: Draft, ids: Tokens, *, opens: bool = True, closes: bool = True
@@ -49,20 +51,18 @@ class _Noting(Encoder):
 
 def preview(engine: Engine, inputs: Plan, count: int) -> tuple[list[SampleText], Result]:
     """Samples as they are before shuffling, and the tally of the records read to make them."""
-    engine = copy(engine)
-    engine.encoder = encoder = _Noting(engine.config, engine.tokenizer)
-    encoder.notes = []
+    encoder = _Noting(engine)
     shown: list[SampleText] = []
     results: list[Result] = []
     for unit in inputs.units[:MAX_UNITS]:
         lanes = engine.lanes(unit)
-        for lane, sample in islice(engine.samples(unit, lanes), count - len(shown)):
+        for lane, sample in islice(engine.samples(unit, lanes, encoder), count - len(shown)):
             tokens = sample.tokens.astype(np.int64)
             tokens[0] |= UNTRAINED  # Nothing comes before it to predict it from.
             stretches = [*_stretches(engine, Sample(tokens, sample.images), encoder)]
             trained = int(np.count_nonzero(tokens & UNTRAINED == 0))
             shown.append(SampleText(lane.folder, len(tokens), trained, stretches))
-        results.append({lane.folder: lane.share for lane in lanes})
+        results.append({lane.folder: lane.made for lane in lanes})
         if len(shown) == count:
             break
     return shown, combined(results)

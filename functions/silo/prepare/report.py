@@ -1,6 +1,5 @@
 """The last step: judges what became of the records, and writes it down in data_params.json."""
 
-import posixpath
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -9,10 +8,10 @@ import msgspec
 
 from silo.model.errors import Invalid
 from silo.model.text import examples, plural
-from silo.prepare.config import Config
-from silo.prepare.engine import Engine, Result
+from silo.prepare.engine import Engine
 from silo.prepare.input.records import locate
 from silo.prepare.input.units import Plan
+from silo.prepare.results import Result, paths
 from silo.prepare.tally import Remark, Tally
 from silo.prepare.text.regions import resembles
 
@@ -21,18 +20,23 @@ JUDGED_RECORDS = 1000
 """In a smaller run, a share of skipped records says little."""
 
 Statistics = dict[str, Any]
+Origin = dict[str, Any]
+"""What the samples were made from, beyond the config."""
 
 
 def check(engine: Engine, result: Result) -> None:
     """Refuses a run that made nothing, lost more than it may, or names what is not there."""
     total = _total(result)
-    read, lost = total.counts["processed_files"], _lost(total)
-    reasons = "".join(f"\n  {line}" for line in _lines(_remarks(engine, total.skipped)))
-    if not any(share.parts for share in result.values()):
-        raise Invalid(f"No samples came of {plural(read, 'record')}. Check the config.{reasons}")
+    read, lost = total.counts["processed_files"], total.lost
+
+    def reasons() -> str:
+        return "".join(f"\n{line}" for line in _lines(_located(engine, total.skipped)))
+
+    if not paths(result):
+        raise Invalid(f"No samples came of {plural(read, 'record')}. Check the config.{reasons()}")
     if read > JUDGED_RECORDS and lost > read * engine.config.max_skipped_fraction:
         raise Invalid(
-            f"{lost:,} of {read:,} records ({lost / read:.1%}) were skipped:{reasons}\n"
+            f"{lost:,} of {read:,} records ({lost / read:.1%}) were skipped:{reasons()}\n"
             f"If that is expected, set max_skipped_fraction: {-(-100 * lost // read) / 100}."
         )
     if absent := [name for name in engine.hook.fields if name not in total.field_names]:
@@ -49,54 +53,52 @@ def check(engine: Engine, result: Result) -> None:
             )
 
 
+def statistics(engine: Engine, plan: Plan, result: Result) -> Statistics:
+    """Those of the whole run."""
+    total = _total(result)
+    return _statistics(engine, total) | {
+        "folders": {name: made.tally.counts["n_examples"] for name, made in result.items() if name},
+        "input_files": plan.files,
+        "input_files_passed_over": {
+            "count": plan.passed_over,
+            "examples": plan.passed_over_examples,
+        },
+        "unused_region_names": sorted(engine.config.masked_regions - total.region_names),
+    }
+
+
 def documents(
-    engine: Engine, plan: Plan, result: Result, origin: dict[str, Any]
+    engine: Engine, result: Result, overall: Statistics, origin: Origin
 ) -> dict[str, bytes]:
-    """By path: one for each output folder, and one at the top for them all."""
+    """By path: one at the top, and one in each output folder below it."""
     config, tokenizer = engine.config, engine.tokenizer
-    folders = {"": (config.max_seq_length, _total(result))}
-    folders |= {folder: (share.length, share.tally) for folder, share in result.items()}
-    written = {}
-    for folder, (length, tally) in folders.items():
-        params: dict[str, Any] = config.sections()
-        params["processing"] |= {
+
+    def document(length: int, figures: Statistics) -> bytes:
+        sections = config.sections()
+        sections["processing"] |= {
             "max_seq_length": length,
             "eos_id": tokenizer.eos_id,
             "pad_id": tokenizer.pad_id,
             "vocab_size": tokenizer.vocab_size,
         }
-        params["features"] = engine.format.features(config)
-        params["post-process"] = statistics = _statistics(config, tally) | {
-            "skipped": _remarks(engine, tally.skipped),
-            "warnings": _remarks(engine, tally.warnings),
-        }
-        if not folder:
-            statistics |= {
-                "folders": {f: s.tally.counts["n_examples"] for f, s in result.items() if f},
-                "input_files": plan.files,
-                "input_files_passed_over": {
-                    "count": plan.passed_over,
-                    "examples": plan.passed_over_examples,
-                },
-                "unused_region_names": sorted(config.masked_regions - tally.region_names),
-            }
-        text = msgspec.json.format(msgspec.json.encode(params | {"origin": origin}))
-        written[posixpath.join(folder, NAME)] = text + b"\n"
-    return written
+        params = sections | {"features": engine.features, "post-process": figures, "origin": origin}
+        return msgspec.json.format(msgspec.json.encode(params)) + b"\n"
 
-
-def statistics_in(document: bytes) -> Statistics:
-    return dict(msgspec.json.decode(document)["post-process"])
+    return {NAME: document(config.max_seq_length, overall)} | {
+        f"{folder}/{NAME}": document(made.length, _statistics(engine, made.tally))
+        for folder, made in result.items()
+        if folder
+    }
 
 
 def remarks(statistics: Statistics) -> Iterator[str]:
     """What a person should know about a finished run."""
     if statistics["skipped"]:
         yield f"Skipped {plural(statistics['discarded_files'], 'record')}:"
-        yield from (f"  {line}" for line in _lines(statistics["skipped"]))
+        yield from _lines(statistics["skipped"])
     if statistics["warnings"]:
         yield "Warnings, by number of records:"
-        yield from (f"  {line}" for line in _lines(statistics["warnings"]))
+        yield from _lines(statistics["warnings"])
     if (passed := statistics["input_files_passed_over"])["count"]:
         yield (
             f"Passed over {plural(passed['count'], 'file')} (hidden, in no subset, or of no "
@@ -108,9 +110,9 @@ def remarks(statistics: Statistics) -> Iterator[str]:
         yield f"Warning: no samples went to {examples(empty)}."
 
 
-def _statistics(config: Config, tally: Tally) -> Statistics:
-    counts = Counter(tally.counts)
-    samples, read, lost = counts["n_examples"], counts["processed_files"], _lost(tally)
+def _statistics(engine: Engine, tally: Tally) -> Statistics:
+    config, counts = engine.config, Counter(tally.counts)
+    samples, read, lost = counts["n_examples"], counts["processed_files"], tally.lost
     statistics: Statistics = {
         "n_examples": samples,
         "num_tokens": counts["num_tokens"],
@@ -131,21 +133,19 @@ def _statistics(config: Config, tally: Tally) -> Statistics:
     if config.use_vsl:
         statistics["num_sequences_before_packing"] = packed = counts["num_sequences_before_packing"]
         statistics["vsl_packing_factor"] = round(packed / samples, 3) if samples else 0
+    statistics["skipped"] = _located(engine, tally.skipped)
+    statistics["warnings"] = _located(engine, tally.warnings)
     return statistics
 
 
 def _total(result: Result) -> Tally:
     total = Tally()
-    for share in result.values():
-        total.add(share.tally)
+    for made in result.values():
+        total.add(made.tally)
     return total
 
 
-def _lost(tally: Tally) -> int:
-    return sum(remark.count for remark in tally.skipped.values())
-
-
-def _remarks(engine: Engine, found: dict[str, Remark]) -> dict[str, dict[str, Any]]:
+def _located(engine: Engine, found: dict[str, Remark]) -> dict[str, dict[str, Any]]:
     return {
         reason: {
             "count": remark.count,
@@ -160,5 +160,5 @@ def _remarks(engine: Engine, found: dict[str, Remark]) -> dict[str, dict[str, An
 
 def _lines(found: dict[str, dict[str, Any]]) -> Iterator[str]:
     for reason, remark in found.items():
-        yield f"{remark['count']:,}: {reason}"
-        yield from (f"    {example}" for example in remark["examples"])
+        yield f"  {remark['count']:,}: {reason}"
+        yield from (f"      {example}" for example in remark["examples"])

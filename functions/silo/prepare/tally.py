@@ -57,6 +57,10 @@ class Tally(Struct):
     region_names: set[str] = set()
     """Those that some record had, and that are or resemble one in the config's mask maps."""
 
+    @property
+    def lost(self) -> int:
+        return sum(remark.count for remark in self.skipped.values())
+
     def skip(self, reason: str, place: Place, detail: str = "") -> None:
         _merge(self.skipped, reason, Remark(1, [(place, detail)]))
 

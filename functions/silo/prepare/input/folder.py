@@ -17,8 +17,7 @@ class FolderSource:
     def __init__(self, source: str, config: Config) -> None:
         self._root, self._names = Path(source).expanduser(), None
         self._image_dir = Path(config.image_dir or "").expanduser()
-        output = Path(config.output_dir).expanduser().resolve()
-        self._own = {output, staging_for(output)}
+        self._own = {config.output_path, staging_for(config.output_path)}
         if config.is_multimodal and not self._image_dir.is_dir():
             raise Invalid(f"The image_dir {config.image_dir!r} is not a folder. Check its path.")
         if config.metadata_files:

@@ -36,7 +36,6 @@ def features(config: Config) -> list[str]:
 
 
 def write(path: Path, samples: Sequence[Sample], config: Config, length: int, pad_id: int) -> int:
-    """Returns how many tokens are trained."""
     count, trained, index = len(samples), 0, 0
     block = np.empty((max(BLOCK_TOKENS // length, 1), len(features(config)), length), np.int32)
     with h5py.File(path, "w", locking=False) as file:

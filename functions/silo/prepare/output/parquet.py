@@ -35,7 +35,6 @@ def features(config: Config) -> list[str]:
 
 
 def write(path: Path, samples: Sequence[Sample], config: Config, length: int, pad_id: int) -> int:
-    """Returns how many tokens are trained."""
     total = sum(len(sample.tokens) for sample in samples)
     per_batch, per_group = (max(n * len(samples) // total, 1) for n in (BATCH_TOKENS, GROUP_TOKENS))
     batches = [_batch(members, config) for members in batched(samples, per_batch)]

@@ -2,11 +2,15 @@
 
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+import msgspec
+
 from silo.model.errors import Conflict
+from silo.prepare.results import Result, paths
+from silo.store.disk import write_atomically
 from silo.store.lock import alone_in
 
 
@@ -46,21 +50,25 @@ class Staging:
         label.write_text(fingerprint)
         return found in (None, fingerprint)
 
-    def recall(self, task: str) -> bytes | None:
-        with suppress(FileNotFoundError):
-            return (self._marks / f"{task}.json").read_bytes()
-        return None
+    def once(self, task: str, root: Path, work: Callable[[Path], Result]) -> Result:
+        """Has `work` write under `root`, unless an earlier run has left its mark on the task."""
+        mark = self._marks / f"{task}.json"
+        if mark.exists():
+            return msgspec.json.decode(mark.read_bytes(), type=Result)
+        result = work(root)
+        # The mark appears only once the files that it vouches for are on the disk.
+        for path in paths(result):
+            _flush(root / path)
+        write_atomically(mark, msgspec.json.encode(result), 0o644)
+        return result
 
-    def remember(self, task: str, result: bytes, written: list[Path]) -> None:
-        """The mark appears only once what it vouches for is on the disk."""
-        pending = self._marks / f"{task}.new"
-        pending.write_bytes(result)
-        for path in (*written, pending):
-            _flush(path)
-        pending.rename(pending.with_suffix(".json"))
+    def forget(self, *tasks: str) -> None:
+        for task in tasks:
+            (self._marks / f"{task}.json").unlink(missing_ok=True)
 
-    def forget(self, task: str) -> None:
-        (self._marks / f"{task}.json").unlink(missing_ok=True)
+    def read_spill(self, path: str, offset: int, length: int) -> bytes:
+        with (self.spills / path).open("rb", buffering=0) as file:
+            return os.pread(file.fileno(), length, offset)
 
     def publish(self, kept: set[str], documents: dict[str, bytes]) -> None:
         # Work that ran ahead of a token limit leaves files that belong to no result.

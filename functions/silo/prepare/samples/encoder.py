@@ -9,6 +9,7 @@ from silo.prepare.config import Config
 from silo.prepare.samples.boundaries import Boundaries
 from silo.prepare.tally import BadRecord, Skip
 from silo.prepare.text.drafts import Draft, Kind, Span
+from silo.prepare.text.regions import images_in
 from silo.prepare.tokenizer import Tokenizer
 from silo.prepare.tokens import ID, IMAGE, UNTRAINED, Sample, Tokens
 
@@ -38,7 +39,7 @@ class Encoder:
             tokens, ranges = self.masked(draft, ids)
         if self._packed:
             return Sample(tokens)
-        images = [r.image for turn in draft.turns for r in turn.regions if r.image]
+        images = images_in(draft.turns)
         excess = len(tokens) + len(images) * (config.image_length - 1) - length
         if excess > 0 and not self._pretraining:
             tokens = self._truncated(draft, tokens, ranges, excess, length)

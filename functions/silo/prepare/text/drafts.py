@@ -41,7 +41,7 @@ class Draft(Struct, gc=False):
     is_chat: bool = False
 
 
-class Layout:
+class Drafter:
     def __init__(self, config: Config, tokenizer: Tokenizer) -> None:
         self._config, self._tokenizer = config, tokenizer
         self._pretraining = config.pretraining

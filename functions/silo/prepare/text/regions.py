@@ -44,6 +44,10 @@ class Turn(Struct, gc=False):
     entry: dict[str, Any]
 
 
+def images_in(turns: list[Turn]) -> list[str]:
+    return [region.image for turn in turns for region in turn.regions if region.image]
+
+
 def role_of(name: str) -> str:
     return ROLES.get(name) or ROLES.get(name.strip().lower(), name)
 

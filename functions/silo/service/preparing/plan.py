@@ -17,9 +17,10 @@ from silo.model.errors import Invalid
 from silo.model.prepared import LINEAGE_PATH, Lineage, PlanPreparation, PreparedSource, SampleText
 from silo.model.text import examples, plural, size
 from silo.prepare import report
-from silo.prepare.engine import Engine, Result, combined, mixes, rooms
+from silo.prepare.engine import Engine
 from silo.prepare.input import units
 from silo.prepare.preview import preview
+from silo.prepare.results import Result, combined, mixes, within_limit
 from silo.service.catalog import datasets
 from silo.service.ingest import versions
 from silo.service.preparing.work import (
@@ -69,8 +70,8 @@ def _lead(cloud: Cloud, version: Version, engine: Engine) -> None:
     if config.token_limit:
         waves = batched(map(Count, inputs.units), COUNTED_AT_ONCE)
         counted = (result for wave in waves for result in rounds.results(wave))
-        limited = zip(inputs.units, rooms(counted, config.token_limit), strict=False)
-        runs = [Run(unit, room) for unit, (_, room) in limited]
+        limited = within_limit(inputs.units, counted, config.token_limit)
+        runs = [Run(unit, room) for unit, _, room in limited]
     result = combined(rounds.results(runs))
     report.check(engine, result)
     if config.shuffle:
@@ -165,8 +166,8 @@ def _report(
     _, parent = datasets.find_version(cloud, version.org, source.parent)
     label = f"{source.parent_name}@{parent.number}"
     origin = {"tokenizer": source.tokenizer, "dataset": label, "version_id": parent.id}
-    files = report.documents(engine, inputs, result, origin)
-    statistics = report.statistics_in(files[report.NAME])
+    statistics = report.statistics(engine, inputs, result)
+    files = report.documents(engine, result, statistics, origin)
     lineage = Lineage(
         parent=label,
         parent_version_id=parent.id,

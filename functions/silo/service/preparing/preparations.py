@@ -54,7 +54,7 @@ def start(actor: Actor, request: Preparation) -> DatasetInfo:
     datasets.manifest_of(cloud, stored)
     if len(msgspec.json.encode(request.config)) > parsing.MAX_CONFIG_BYTES:
         raise Invalid("A config can have at most 1 MiB.", field="config")
-    sections = parsing.for_service(parsing.parse(request.config)).essence()
+    sections = parsing.parse(request.config).for_service().essence()
     config = msgspec.json.encode(sections)
     source = PreparedSource(
         parent=stored.id,

@@ -21,10 +21,11 @@ from silo.model.errors import Damaged, Invalid, Unavailable
 from silo.model.messages import Prepare
 from silo.model.prepared import MAX_TOKENIZER_BYTES, PlanPreparation, PreparedSource
 from silo.prepare import parsing
-from silo.prepare.engine import Engine, Result
+from silo.prepare.engine import Engine
 from silo.prepare.input.stored import StoredSource
 from silo.prepare.input.units import Unit
 from silo.prepare.output.shuffle import Mix
+from silo.prepare.results import Result
 from silo.prepare.tokenizer import TokenizerFiles
 from silo.service.catalog import datasets
 from silo.service.ingest import versions
