@@ -14,9 +14,8 @@ from schemathesis.specs.openapi import checks as openapi
 from silo.handlers.api import app, routes
 from silo.handlers.api.document import document
 from silo.service.catalog import zips
-from silo.store.folder import LocalFolder
 from tests.api import reference
-from tests.support.trees import write_tree
+from tests.service.kit import store_result
 
 TRUTH = [
     checks.not_a_server_error,
@@ -83,9 +82,7 @@ def test_no_reply_is_an_error_or_contradicts_the_document(
     service.pulled(dataset.ref, keeper)
     agent = silo.clusters.rotate("gpu")
     silo.containers.create("gpu", "gpu", dataset=dataset.ref)
-    outputs = LocalFolder(write_tree(tmp_path / "run", {"model/w": b"1"}))
-    silo.results.push(outputs, dict.fromkeys(("run", "origin", "experiment", "user"), "r1"))
-    service.drain()
+    store_result(service, tmp_path / "run")
     monkeypatch.setattr(zips, "WAIT_SECONDS", 0)
     # Half the requests name things that exist, so that they get past "not found".
     real = {

@@ -6,7 +6,6 @@ import sys
 from base64 import b64encode
 from itertools import count
 
-import boto3
 import pytest
 import urllib3
 
@@ -15,6 +14,7 @@ from silo.client import Silo
 from silo.client.accounts import sign_in
 from silo.model.errors import Invalid
 from silo.service import idempotency
+from tests.service.kit import whole_table
 from tests.support.programs import shell_for
 from tests.support.web import serving
 
@@ -24,10 +24,6 @@ def call(silo, method, path, body=None, **headers):
     headers.setdefault("Authorization", f"Bearer {silo.api.token}")
     body = json.dumps(body) if isinstance(body, dict) else body
     return urllib3.request(method, silo.api.url + path, body=body, headers=headers, retries=False)
-
-
-def whole_table():
-    return boto3.client("dynamodb").scan(TableName="silo")["Items"]
 
 
 def test_odd_input_is_refused_with_a_problem_document(service, silo, store):

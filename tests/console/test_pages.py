@@ -5,12 +5,11 @@ import re
 import tomllib
 
 from silo.service.catalog import zips
-from silo.store.folder import LocalFolder
 from tests.console.browsing import Visitor, chromium
 from tests.console.scale import Measured, add_datasets, give_files
 from tests.prepare.kit import CHAT, Bench, conversation, jsonl
+from tests.service.kit import store_result
 from tests.support.fake_store import error
-from tests.support.trees import write_tree
 
 HOSTILE = '"><img src=x onerror=alert(1)>{{7*7}}`'
 
@@ -32,9 +31,7 @@ def test_every_link_works_and_names_stay_text(service, silo, visitor, store, tmp
     silo.containers.create(HOSTILE, HOSTILE, dataset=dataset.ref)
     used = {"id": dataset.id, "name": HOSTILE, "org": HOSTILE, "version": 1, "mount": HOSTILE}
     run = dict.fromkeys(("origin", "experiment", "user", "command", "cluster"), HOSTILE)
-    outputs = LocalFolder(write_tree(tmp_path / "run", {"model/w": b"1"}))
-    silo.results.push(outputs, run | {"run": "r1", "datasets": [used]})
-    service.drain()
+    store_result(service, tmp_path / "run", datasets=[used], **run)
     silo.tokens.create(HOSTILE), silo.orgs.create(HOSTILE)
 
     waiting, seen, showing = ["/"], set(), 0
@@ -108,13 +105,9 @@ def test_sharing_pinning_deleting_and_restoring(service, silo, visitor, store, t
     assert silo.datasets.get("Images").access == "private"
 
 
-def test_a_zip_that_takes_a_while_gets_a_waiting_page(
-    service, silo, visitor, tmp_path, monkeypatch
-):
+def test_a_zip_that_takes_a_while_gets_a_waiting_page(service, visitor, tmp_path, monkeypatch):
     monkeypatch.setattr(zips, "WAIT_SECONDS", 0)
-    outputs = LocalFolder(write_tree(tmp_path, {"model/w": b"1"}))
-    silo.results.push(outputs, dict.fromkeys(("run", "origin", "experiment", "user"), "r1"))
-    service.drain()
+    store_result(service, tmp_path)
 
     waiting = visitor.get("/results/r1/zip")
     service.drain()

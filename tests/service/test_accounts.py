@@ -7,11 +7,8 @@ from silo.client import Silo
 from silo.client.accounts import sign_in
 from silo.client.login import login_file
 from silo.model.errors import Conflict, Forbidden, Invalid, NotFound, Unauthorized
+from tests.service.kit import whole_table
 from tests.support.programs import Shell, shell_for
-
-
-def table_dump(service):
-    return str(service.cloud.session.client("dynamodb").scan(TableName="silo")["Items"])
 
 
 def test_an_invite_works_once(service, silo):
@@ -39,7 +36,7 @@ def test_secrets_are_stored_only_as_hashes(service, silo):
         silo.members.add("ada@example.com").invite,
         silo.clusters.register("gpu").token,
     ]
-    assert not [secret for secret in secrets if secret[-48:] in table_dump(service)]
+    assert not [secret for secret in secrets if secret[-48:] in str(whole_table())]
 
 
 def test_a_revoked_token_stops_at_once(service, silo):

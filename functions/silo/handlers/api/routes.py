@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, get_args, get_type_hints
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
 from aws_lambda_powertools.event_handler import ApiGatewayResolver, Depends
 from aws_lambda_powertools.event_handler.api_gateway import Route
@@ -36,8 +36,11 @@ def parameters(route: Route) -> list[Any]:
 
 def callers(route: Route) -> tuple[type, ...]:
     """Which of CALLERS may call it. None of them means anyone."""
-    kind = next(iter(get_args(next(iter(parameters(route)), None))), None)
-    return tuple(k for k in get_args(kind) or (kind,) if k in CALLERS)
+    first = parameters(route)[:1]
+    if not first or get_origin(first[0]) is not Annotated:
+        return ()
+    declared = get_args(first[0])[0]
+    return tuple(kind for kind in get_args(declared) or (declared,) if kind in CALLERS)
 
 
 def authenticate(route: Route) -> None:

@@ -25,12 +25,12 @@ KEPT = 7 * DAY
 FAILURE_KEPT = MINUTE
 
 
-def link(actor: Actor, text: str, only: str = "", *, wait: bool = True) -> str | None:
+def link(actor: Actor, text: str, only: str = "") -> str | None:
     """A signed URL. None means that the zip is on its way: ask again."""
     started = time.monotonic()
     while not (url := _link(actor, text, typed_path(only))):
         waited = time.monotonic() - started
-        if not wait or waited >= WAIT_SECONDS:
+        if waited >= WAIT_SECONDS:
             break
         time.sleep(min(1.0, 0.1 + waited / 5))
     return url
