@@ -71,8 +71,8 @@ def conversation(*turns):
     return {"messages": [{"role": r, "content": t} for r, t in zip(roles, turns, strict=False)]}
 
 
-def run(config):
-    with local_engine(config, connect=None) as (engine, origin):
+def run(config, connect=None):
+    with local_engine(config, connect) as (engine, origin):
         runner.run(engine, origin, lambda *_: None, print)
     return Output(Path(config.output_dir), config.huggingface_tokenizer)
 

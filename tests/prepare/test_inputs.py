@@ -14,7 +14,7 @@ import pytest
 import zstandard
 
 from silo.model.errors import Invalid
-from silo.prepare.input import records, streams, units
+from silo.prepare.input import json_records, streams, units
 from tests.prepare.kit import PAIRS, jsonl, texts
 
 DOCUMENTS = [f"Entry {n}, “é” ]; {'word ' * (n % 40)}end" for n in range(600)]
@@ -72,7 +72,7 @@ FILES = {
 def small_units(monkeypatch):
     monkeypatch.setattr(units, "MIN_UNIT_BYTES", 8 << 10)
     monkeypatch.setattr(units, "SCANNED_PIECE_BYTES", 1 << 10)
-    monkeypatch.setattr(records, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(json_records, "BLOCK_BYTES", 100)
     monkeypatch.setattr(streams, "BLOCK_BYTES", 1000)
 
 

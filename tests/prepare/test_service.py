@@ -6,17 +6,16 @@ from pathlib import Path
 
 import pytest
 
-from silo.client.local_engine import local_engine
 from silo.client.remote import RemoteVersion
 from silo.model.datasets import DatasetInfo
 from silo.model.errors import Invalid, NotFound
 from silo.model.prepared import Stretch
-from silo.prepare import parsing, runner
+from silo.prepare import parsing
 from silo.prepare.input import units
-from silo.service.preparing import plan, work
+from silo.service.preparing import engine, plan
 from silo.store.manifest import Manifest
 from silo.store.reader import read_in_order
-from tests.prepare.kit import CHAT, EOS, REGIONS, Output, conversation, jsonl, texts
+from tests.prepare.kit import CHAT, EOS, REGIONS, Output, conversation, jsonl, run, texts
 from tests.prepare.test_inputs import FILES
 from tests.support.programs import shell_for
 
@@ -92,10 +91,8 @@ def test_the_command_reads_a_stored_dataset(silo, bench, raw, monkeypatch):
     keys = {"processes": 2, "max_seq_length": 2048}
     config = parsing.parse(bench.document(data={"type": "silo", "source": "raw"}, **keys))
 
-    with local_engine(config, lambda: silo) as (engine, origin):
-        runner.run(engine, origin, lambda *_: None, print)
+    output = run(config, lambda: silo)
 
-    output = Output(Path(config.output_dir))
     assert sample_files(output) == sample_files(bench.run(**keys))
     assert output.params["origin"]["dataset"] == "raw@1"
 
@@ -190,7 +187,7 @@ def test_faults_fail_the_version_by_name(service, silo, bench, raw, prepared, mo
     started = silo.api.call("POST", "/preparations", DatasetInfo, request)
     service.drain()
     assert "tokenizer's files did not arrive" in silo.datasets.wait(started).error
-    monkeypatch.setattr(work, "CPU_SECONDS", 0.5)
+    monkeypatch.setattr(engine, "CPU_SECONDS", 0.5)
     endless = prepared(chat, chat_template=loop * 2 + "{% endfor %}" * 2, **CHAT)
     assert "longer than the service allows" in endless.error
 

@@ -138,22 +138,15 @@ def _summary(statistics: dict[str, Any]) -> dict[str, str]:
 
 def _preview(settings: "Config", count: int, org: str | None, *, json: bool) -> None:
     from silo.client.local_engine import local_engine
-    from silo.prepare import report
-    from silo.prepare.input import units
     from silo.prepare.preview import preview
 
     with local_engine(settings, lambda: connect(org), PREVIEW_ROWS) as (engine, _):
-        inputs = units.plan(engine.source.files(), settings)
-        samples, result = preview(engine, inputs, count)
-        if not samples:
-            report.check(engine, result)
-        statistics = report.statistics(engine, inputs, result)
+        samples, remarks = preview(engine, count)
     if json:
         print_json(samples)
     else:
         _print_samples(samples)
-    # Nothing was written, so every folder would be called empty.
-    for line in report.remarks(statistics | {"folders": {}}):
+    for line in remarks:
         say(line)
 
 

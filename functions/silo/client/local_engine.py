@@ -14,18 +14,14 @@ import msgspec
 from blake3 import blake3
 
 from silo.client import tokenizer_files
-from silo.client.remote import RemoteVersion
-from silo.model.datasets import DatasetInfo
 from silo.model.errors import Conflict, Invalid, needs_extra
 from silo.prepare.config import Config, Data, split_hook
 from silo.prepare.engine import Engine
 from silo.prepare.hooks import HookFunction
 from silo.prepare.input.folder import FolderSource
-from silo.prepare.input.stored import StoredSource
-from silo.prepare.input.units import File, Source
+from silo.prepare.input.source import File, Source
 from silo.prepare.report import Origin
 from silo.store.chunks import digest
-from silo.store.manifest import Manifest
 
 if TYPE_CHECKING:
     from silo.client import Silo
@@ -52,7 +48,7 @@ def local_engine(
             source = _HubSource(data, config, Path(folder), rows)
         else:
             source, parent = _stored(connect(), data.source, config)
-            origin |= {"dataset": parent.label, "version_id": parent.version_id}
+            origin |= parent
         yield Engine(config, tokenizer, source, hook), origin
 
 
@@ -89,12 +85,18 @@ def _scratch(config: Config) -> Path:
     return next(folder for folder in config.output_path.parents if folder.exists())
 
 
-def _stored(silo: "Silo", ref: str, config: Config) -> tuple[Source, DatasetInfo]:
+def _stored(silo: "Silo", ref: str, config: Config) -> tuple[Source, Origin]:
+    # Local input should not wait for an HTTP client to load.
+    from silo.client.remote import RemoteVersion
+    from silo.prepare.input.stored import StoredSource
+    from silo.store.manifest import Manifest
+
     dataset = silo.datasets.get(ref)
     if dataset.manifest is None:
         raise Conflict(f"{dataset.label} is {dataset.state}, so it has no files to read.")
     remote = RemoteVersion(silo.api, dataset.version_id)
-    return StoredSource(Manifest(dataset.manifest, remote.get), remote, config.image_dir), dataset
+    source = StoredSource(Manifest(dataset.manifest, remote.get), remote, config.image_dir)
+    return source, {"dataset": dataset.label, "version_id": dataset.version_id}
 
 
 def _imported(name: str) -> HookFunction:

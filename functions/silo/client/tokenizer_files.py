@@ -1,10 +1,13 @@
 """Gathers the tokenizer that a config names, from a folder or the Hugging Face Hub."""
 
+import json
 import os
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
 
 from silo.model.errors import Invalid, needs_extra
 from silo.prepare.config import Config
@@ -12,13 +15,13 @@ from silo.prepare.parsing import check_names
 from silo.prepare.tokenizer import SPECIAL_TOKENS, TokenizerFiles
 
 END_OF_TEXT = "<|endoftext|>"
+_TEMPLATES = ["chat_template.jinja", "additional_chat_templates/*.jinja"]
 _FILES = [
     "tokenizer.json",
     "tokenizer_config.json",
     "special_tokens_map.json",
     "config.json",
-    "chat_template.jinja",
-    "additional_chat_templates/*.jinja",
+    *_TEMPLATES,
 ]
 _HUB_PARAMS = ("revision", "token", "cache_dir", "local_files_only", "force_download")
 # These change how transformers loads or pads, never the ids that a tokenizer.json gives.
@@ -84,19 +87,27 @@ def _in_folder(path: Path) -> dict[str, Any]:
         model = _settings(folder / "config.json")
         ids = {name: model.get(f"{name}_id") for name in SPECIAL_TOKENS}
         special = {name: id_ for name, id_ in ids.items() if isinstance(id_, int)} | special
-    templates = settings.get("chat_template") or {}
+    return {
+        "spec": spec.read_text("utf-8-sig"),
+        "special": special,
+        "chat_templates": _templates(folder, settings.get("chat_template")),
+    }
+
+
+def _templates(folder: Path, configured: Any) -> Any:
+    """By name. A file of its own wins over tokenizer_config.json."""
+    templates = configured or {}
     if isinstance(templates, str):
         templates = {"default": templates}
     elif isinstance(templates, list):
         templates = {item["name"]: item["template"] for item in templates}
-    for file in [*folder.glob(_FILES[-2]), *folder.glob(_FILES[-1])]:
+    for file in chain.from_iterable(map(folder.glob, _TEMPLATES)):
         templates["default" if file.parent == folder else file.stem] = file.read_text("utf-8-sig")
-    return {"spec": spec.read_text("utf-8-sig"), "special": special, "chat_templates": templates}
+    return templates
 
 
 def _settings(path: Path) -> dict[str, Any]:
-    import json  # Unlike msgspec, it reads the Infinity that some of these files hold.
-
+    # Unlike msgspec, json reads the Infinity that some of these files hold.
     return msgspec.convert(json.loads(path.read_bytes()), dict) if path.exists() else {}
 
 
@@ -112,8 +123,6 @@ def _file(params: dict[str, Any], key: str) -> Path:
 
 
 def _gpt2(params: dict[str, Any]) -> str:
-    from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
-
     # In Model Zoo's words, the vocabulary is the encoder and the merges are the vocabulary.
     vocabulary, merges = _file(params, "encoder_file"), _file(params, "vocab_file")
     tokenizer = Tokenizer(models.BPE(vocabulary, merges, byte_level=True))

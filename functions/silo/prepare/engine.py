@@ -10,7 +10,8 @@ from silo.model.errors import Invalid
 from silo.prepare.config import Config
 from silo.prepare.hooks import Hook, HookFunction, has_field
 from silo.prepare.input import records
-from silo.prepare.input.units import Source, Unit
+from silo.prepare.input.source import Source
+from silo.prepare.input.units import Unit
 from silo.prepare.output import shuffle
 from silo.prepare.output.writer import Writer, Written, file_format, held_bytes
 from silo.prepare.results import FolderResult, Result

@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable
+from functools import wraps
 from itertools import pairwise
 from typing import Any
 
@@ -60,7 +61,7 @@ def chat_read_hook(
         calls_only = turn.get("tool_calls") and turn.get(multi_turn_content_key) is None
         text = "" if calls_only else _content(turn, multi_turn_content_key)
         entry = _entry(role, text if role in INSTRUCTIONS else text.strip())
-        if len(turn) > 2 or calls_only:
+        if len(turn) > 2 or calls_only:  # Most turns hold only a role and a text.
             entry |= {name: turn[name] for name in MESSAGE_FIELDS if turn.get(name)}
             if role == "assistant" and turn.get("weight") is not None:
                 entry["semantic_loss_weight"] = [turn["weight"]]
@@ -113,6 +114,7 @@ def finetuning_llava_hook(
     return entries
 
 
+@wraps(finetuning_llava_hook, assigned=())  # Lends its signature, to check arguments by.
 def finetuning_llava_hook_prompt_completion(record: Record, **kwargs: Any) -> Entries:
     return [
         entry | {"type": "completion" if entry["type"] == "assistant" else "prompt"}
@@ -124,18 +126,20 @@ def semantic_data_array_hook(record: Record | Entries, data_key: str = "regions"
     return record if isinstance(record, list) else _list(record, data_key)
 
 
-_BUILT_IN: dict[str, HookFunction] = {
-    "text_read_hook": text_read_hook,
-    "prompt_completion_text_read_hook": prompt_completion_text_read_hook,
-    "prompt_completion_key": prompt_completion_text_read_hook,
-    "prompt_completion_chat_read_hook": prompt_completion_chat_read_hook,
-    "chat_read_hook": chat_read_hook,
-    "pretraining_image_captions_hook": pretraining_image_captions_hook,
-    "finetuning_image_captions_hook": finetuning_image_captions_hook,
-    "finetuning_llava_hook": finetuning_llava_hook,
-    "finetuning_llava_hook_prompt_completion": finetuning_llava_hook_prompt_completion,
-    "semantic_data_array_hook": semantic_data_array_hook,
-}
+_HOOKS: list[HookFunction] = [
+    text_read_hook,
+    prompt_completion_text_read_hook,
+    prompt_completion_chat_read_hook,
+    chat_read_hook,
+    pretraining_image_captions_hook,
+    finetuning_image_captions_hook,
+    finetuning_llava_hook,
+    finetuning_llava_hook_prompt_completion,
+    semantic_data_array_hook,
+]
+_BUILT_IN = {hook.__name__: hook for hook in _HOOKS}
+# One of Model Zoo's example configs calls it this.
+_BUILT_IN["prompt_completion_key"] = prompt_completion_text_read_hook
 
 
 class Hook:
@@ -153,7 +157,7 @@ class Hook:
 
     def __call__(self, record: object) -> object:
         if isinstance(record, dict):
-            if self._absent:
+            if self._absent:  # Own hooks get None for a missing field, and text for a number.
                 record = self._absent | record
                 record |= {f: str(record[f]) for f in self.fields if _is_number(record[f])}
         elif not (isinstance(record, list) and self._function is semantic_data_array_hook):
@@ -186,8 +190,7 @@ def _built_in(name: str, given: dict[str, Any]) -> tuple[HookFunction, dict[str,
     if short in ("dpo_read_hook", "nlg_read_hook"):
         raise Invalid(f"Silo does not implement {short}, nor the mode that it serves.")
     check_names([short], _BUILT_IN, "built-in hook")
-    signed = _BUILT_IN[short.removesuffix("_prompt_completion")]
-    _, *parameters = inspect.signature(signed).parameters.values()
+    _, *parameters = inspect.signature(_BUILT_IN[short]).parameters.values()
     kwargs = {key: value for key, value in given.items() if key not in {*HARMLESS, "data_keys"}}
     check_names(kwargs, [parameter.name for parameter in parameters], f"argument of {short},")
     for parameter in parameters:

@@ -48,7 +48,7 @@ Note = Callable[[str], None]
 
 
 def load(path: Path, note: Note) -> Config:
-    import yaml
+    import yaml  # The service parses configs too, but never from YAML.
 
     with path.open("rb") as file:
         text = file.read(MAX_CONFIG_BYTES + 1)

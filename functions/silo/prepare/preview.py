@@ -6,8 +6,9 @@ from itertools import islice
 import numpy as np
 
 from silo.model.prepared import SampleText, Stretch
+from silo.prepare import report
 from silo.prepare.engine import Engine
-from silo.prepare.input.units import Plan
+from silo.prepare.input.units import Plan, plan
 from silo.prepare.results import Result, combined
 from silo.prepare.samples.encoder import Encoder, Ranges
 from silo.prepare.text.drafts import Draft, Kind
@@ -49,7 +50,18 @@ class _Noting(Encoder):
         return tokens, ranges
 
 
-def preview(engine: Engine, inputs: Plan, count: int) -> tuple[list[SampleText], Result]:
+def preview(engine: Engine, count: int) -> tuple[list[SampleText], list[str]]:
+    """The samples, and remarks on the records that were read to make them."""
+    inputs = plan(engine.source.files(), engine.config)
+    samples, result = first_samples(engine, inputs, count)
+    if not samples:
+        report.check(engine, result)
+    statistics = report.statistics(engine, inputs, result)
+    statistics["folders"] = {}  # Nothing was written, so each would be called empty.
+    return samples, list(report.remarks(statistics))
+
+
+def first_samples(engine: Engine, inputs: Plan, count: int) -> tuple[list[SampleText], Result]:
     """Samples as they are before shuffling, and the tally of the records read to make them."""
     encoder = _Noting(engine)
     shown: list[SampleText] = []

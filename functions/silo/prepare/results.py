@@ -1,6 +1,7 @@
 """What pieces of work made, and how that decides the work that follows."""
 
 from collections.abc import Iterable, Iterator
+from math import ceil
 
 from msgspec import Struct, field
 
@@ -59,7 +60,7 @@ def mixes(spilled: Result, plan: Plan) -> list[Mix]:
     """The second round of work, once every unit has written its spills."""
     work = []
     for folder, made in spilled.items():
-        count = -(-sum(part.held_bytes for part in made.parts) // plan.units[0].held_bytes)
+        count = ceil(sum(part.held_bytes for part in made.parts) / plan.units[0].held_bytes)
         spills = [(part.path, part.samples) for part in made.parts]
         work += [Mix(folder, made.length, index, count, spills) for index in range(count)]
     return work

@@ -41,6 +41,10 @@ class Place(Struct, frozen=True, array_like=True, gc=False):
     after_byte: int = 0
 
 
+RawRecord = tuple[Place, object, int]
+"""Where it is, its value or an `Unreadable`, and about how many bytes it took."""
+
+
 class Remark(Struct):
     """How many records something happened to, and the first few of them."""
 

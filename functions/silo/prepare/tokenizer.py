@@ -33,23 +33,25 @@ class TokenizerFiles(Struct, kw_only=True):
 
 class Tokenizer:
     def __init__(self, files: TokenizerFiles, config: Config) -> None:
-        self.files = files
+        self.chat_templates = files.chat_templates
         registers = config.is_multimodal and config.register_special_image_token
         self._spec, self._compiled = _loaded(files.spec, config.image_token if registers else None)
         self.vocab_size: int = self._compiled.get_vocab_size()
         self.added: dict[int, str] = {
             id_: token.content for id_, token in self._compiled.added_tokens.items()
         }
+        if max([self.vocab_size, *self.added]) > ID:
+            raise Invalid(f"A vocabulary can have at most {ID:,} tokens. Use another tokenizer.")
         self._for_plain_text = self._without_character_map()
         self.prefix, suffix = self._surroundings()
-        self._ids = {name: self._declared(name) for name in SPECIAL_TOKENS}
+        self._ids = {name: self._declared(name, files.special.get(name)) for name in SPECIAL_TOKENS}
         if self.prefix and suffix and self._ids["sep_token"] is None:
             self._ids["sep_token"] = suffix[-1]
         if files.add_bos_token is not None:
             bos = self._ids["bos_token"]
             self.prefix = [bos] if files.add_bos_token and bos is not None else []
-        self.eos_id = self._first("eos_id", config.eos_id, self._ids["eos_token"], *suffix[-1:])
-        self.pad_id = self._first(
+        self.eos_id = self._first_id("eos_id", config.eos_id, self._ids["eos_token"], *suffix[-1:])
+        self.pad_id = self._first_id(
             "pad_id", config.pad_id, config.eos_id, self._ids["pad_token"], self.eos_id
         )
         self.suffix = suffix if suffix[-1:] == [self.eos_id] else [*suffix, self.eos_id]
@@ -107,8 +109,7 @@ class Tokenizer:
             sides[after].extend(part.get("ids", []))
         return sides
 
-    def _declared(self, name: str) -> int | None:
-        token = self.files.special.get(name)
+    def _declared(self, name: str, token: str | int | None) -> int | None:
         if token is None:
             return None
         id_ = self._compiled.token_to_id(token) if isinstance(token, str) else token
@@ -116,11 +117,11 @@ class Tokenizer:
             raise Invalid(f"The {name} {token!r} is not in the vocabulary. Choose one that is.")
         return id_ if id_ is not None and 0 <= id_ < self.vocab_size else None
 
-    def _first(self, name: str, *choices: int | None) -> int:
+    def _first_id(self, name: str, *choices: int | None) -> int:
         id_ = next((choice for choice in choices if choice is not None), None)
         if id_ is None:
             raise Invalid(f"The tokenizer names no token to end documents with. Set {name}.")
-        if max(id_, self.vocab_size, *self.added) > ID or self._compiled.id_to_token(id_) is None:
+        if id_ > ID or self._compiled.id_to_token(id_) is None:
             raise Invalid(f"{name} {id_} is not in the vocabulary of {self.vocab_size:,} tokens.")
         return id_
 

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from silo.model.errors import Invalid
 from silo.prepare.config import Config, listed
-from silo.prepare.input.units import File
+from silo.prepare.input.source import File
 from silo.prepare.output.staging import staging_for
 
 

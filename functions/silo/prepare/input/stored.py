@@ -4,14 +4,16 @@ import io
 import posixpath
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from functools import cache, lru_cache
-from typing import Any, BinaryIO
+from functools import cache, lru_cache, partial
+from typing import BinaryIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from silo.model.errors import Invalid
-from silo.prepare.input.units import File, format_of
-from silo.prepare.tokens import Tokens
+from silo.prepare.input.source import File
+from silo.prepare.input.streams import VirtualFile
+from silo.prepare.input.units import format_of
 from silo.store.chunks import CHUNK_BYTES, Chunk, place
 from silo.store.manifest import Manifest, read_shard
 from silo.store.reader import Packs, read_in_order
@@ -42,7 +44,7 @@ class StoredSource:
         self._ahead = (
             max(self._ahead // 2, CHUNK_BYTES) if first.size > CHUNK_BYTES else AHEAD_BYTES
         )
-        return io.BufferedReader(_File(self, first))
+        return io.BufferedReader(VirtualFile(first.size, partial(self._read, path)))
 
     def has_image(self, path: str) -> bool:
         path = posixpath.normpath(posixpath.join(self._image_dir, path))
@@ -52,7 +54,11 @@ class StoredSource:
     def describe(self, path: str) -> str:
         return path
 
-    def chunk(self, path: str, offset: int) -> bytes:
+    def _read(self, path: str, offset: int, length: int) -> memoryview:
+        within = offset % CHUNK_BYTES
+        return memoryview(self._chunk(path, offset - within))[within : within + length]
+
+    def _chunk(self, path: str, offset: int) -> bytes:
         """Reads further ahead for as long as reading goes on in order."""
         if (path, offset) not in self._fetched:
             wanted, room = [], self._ahead
@@ -61,8 +67,8 @@ class StoredSource:
                     break
                 wanted.append(chunk)
                 room -= chunk.length
-            in_order = (path, offset - CHUNK_BYTES) in self._fetched
-            self._ahead = min(2 * self._ahead, AHEAD_BYTES) if in_order else self._ahead
+            if (path, offset - CHUNK_BYTES) in self._fetched:
+                self._ahead = min(2 * self._ahead, AHEAD_BYTES)
             # Parquet is read from several columns at once, so the last reads are kept too.
             while len(self._fetched) > len(wanted) + 32:
                 del self._fetched[next(iter(self._fetched))]
@@ -79,30 +85,6 @@ class StoredSource:
         after = bisect_right(shards, (path, offset), key=lambda shard: (shard.path, shard.offset))
         return shards[max(after - 1, 0)].hash
 
-    def _hashes_in(self, shard: str) -> Tokens:
+    def _hashes_in(self, shard: str) -> NDArray[np.int64]:
         """Eight bytes a file, so that millions of images can be looked up in any order."""
         return np.sort([hash(chunk.path) for chunk in read_shard(shard, self._manifest.get)])
-
-
-class _File(io.RawIOBase):
-    def __init__(self, source: StoredSource, first: Chunk) -> None:
-        self._source, self._path, self._size, self._at = source, first.path, first.size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._at = offset + (0, self._at, self._size)[whence]
-        return self._at
-
-    def readinto(self, buffer: Any) -> int:
-        if self._at >= self._size:
-            return 0
-        within = self._at % CHUNK_BYTES
-        data = memoryview(self._source.chunk(self._path, self._at - within))[within:][: len(buffer)]
-        buffer[: len(data)] = data
-        self._at += len(data)
-        return len(data)

@@ -1,7 +1,8 @@
 """Cuts the input into units of work. They depend on the files alone, not on who runs them."""
 
 from collections.abc import Iterable
-from typing import BinaryIO, NamedTuple, Protocol
+from math import ceil
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -9,10 +10,12 @@ from silo.model.errors import Invalid
 from silo.model.globs import selector
 from silo.model.text import examples
 from silo.prepare.config import Config, Data, listed
+from silo.prepare.input.source import File
 
 MIN_UNIT_BYTES = 4 << 20
 MAX_UNIT_BYTES = 64 << 20
 UNIT_FILES = 2048
+PASSED_OVER_EXAMPLES = 20
 SCANNED_PIECE_BYTES = 256 << 20
 MAX_SCANNED_PIECES = 8
 """A piece of a file that cannot be entered midway must read all that comes before it."""
@@ -32,26 +35,6 @@ _COMPRESSIONS = ("gz", "zst", "zstd", "bz2", "xz")
 _SEEKABLE = ("jsonl", "text", "fasta", "parquet")
 
 
-class File(NamedTuple):
-    path: str
-    size: int
-    stamp: str = ""
-    """Changes when the content does."""
-
-
-class Source(Protocol):
-    def files(self) -> Iterable[File]:
-        """In order of path."""
-
-    def open(self, path: str) -> BinaryIO:
-        """A stream that can seek."""
-
-    def has_image(self, path: str) -> bool: ...
-
-    def describe(self, path: str) -> str:
-        """What to call the file in a message."""
-
-
 class Format(NamedTuple):
     name: str
     compression: str = ""
@@ -66,8 +49,13 @@ class Piece(Struct, frozen=True, array_like=True):
 
     path: str
     size: int
+    """That of the whole file."""
     start: int
     end: int
+
+    @property
+    def length(self) -> int:
+        return self.end - self.start
 
     @property
     def format(self) -> Format:
@@ -85,7 +73,7 @@ class Unit(Struct):
 
     @property
     def size(self) -> int:
-        return sum(piece.end - piece.start for piece in self.pieces)
+        return sum(piece.length for piece in self.pieces)
 
 
 class Plan(Struct):
@@ -122,9 +110,11 @@ def plan(files: Iterable[File], config: Config) -> Plan:
             result.files += 1
         else:
             result.passed_over += 1
-            result.passed_over_examples += [file.path][: 20 - len(result.passed_over_examples)]
+            if result.passed_over <= PASSED_OVER_EXAMPLES:
+                result.passed_over_examples.append(file.path)
     _check_found(subsets, result)
     total = sum(file.size for members in subsets.values() for file in members)
+    # A power of two that makes 256 to 512 units, within the bounds.
     unit_bytes = min(max(MIN_UNIT_BYTES, 1 << (total >> 9).bit_length()), MAX_UNIT_BYTES)
     held_bytes = min(4 * unit_bytes, 2 * MAX_UNIT_BYTES)
     for subset, members in subsets.items():
@@ -157,14 +147,15 @@ def _grouped(files: list[File], unit_bytes: int) -> Iterable[list[Piece]]:
     group: list[Piece] = []
     used = 0
     for path, size, _ in files:
-        count = -(-size // unit_bytes) or 1
-        if not Piece(path, size, 0, size).format.seekable:
-            count = min(-(-size // SCANNED_PIECE_BYTES) or 1, MAX_SCANNED_PIECES)
+        if Piece(path, size, 0, size).format.seekable:
+            count = ceil(size / unit_bytes) or 1
+        else:
+            count = min(ceil(size / SCANNED_PIECE_BYTES) or 1, MAX_SCANNED_PIECES)
         for index in range(count):
             piece = Piece(path, size, size * index // count, size * (index + 1) // count)
-            if group and (used + piece.end - piece.start > unit_bytes or len(group) == UNIT_FILES):
+            if group and (used + piece.length > unit_bytes or len(group) == UNIT_FILES):
                 yield group
                 group, used = [], 0
             group.append(piece)
-            used += piece.end - piece.start
+            used += piece.length
     yield group

@@ -52,7 +52,7 @@ def write(path: Path, samples: Sequence[Sample], config: Config, length: int, pa
                 rows[:, 1] ^= 1
             for row, mask, masked in zip(rows, masks, masks.any(axis=1), strict=True):
                 data.write_direct_chunk((index, 0, 0), isal_zlib.compress(row, LEVEL))
-                if hidden and masked:
+                if masked and hidden is not None:
                     hidden.write_direct_chunk((index, 0), isal_zlib.compress(mask, LEVEL))
                 index += 1
         if config.is_multimodal:

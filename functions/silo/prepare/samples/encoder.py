@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
+from msgspec.structs import replace
 
 from silo.prepare.config import Config
 from silo.prepare.samples.boundaries import Boundaries
 from silo.prepare.tally import BadRecord, Skip
-from silo.prepare.text.drafts import Draft, Kind, Span
+from silo.prepare.text.drafts import Draft, Kind
 from silo.prepare.text.regions import images_in
 from silo.prepare.tokenizer import Tokenizer
 from silo.prepare.tokens import ID, IMAGE, UNTRAINED, Sample, Tokens
@@ -62,7 +63,9 @@ class Encoder:
             suffix = suffix[:0]
         tokens = np.concatenate((prefix, ids, suffix), dtype=np.int32)
         if self._pretraining and len(spans) == 1:
-            return tokens | spans[0].flags if spans[0].flags else tokens, [[0, len(tokens)]]
+            if spans[0].flags:
+                tokens |= spans[0].flags
+            return tokens, [[0, len(tokens)]]
         positions = [position for span in spans for position in (span.start, span.end)]
         ended, begun = self._boundaries.around(draft.text, ids, positions)
         flags = np.full(len(tokens), UNTRAINED, np.int32)
@@ -86,12 +89,7 @@ class Encoder:
             space = text.find(" ", start + self._config.chunk_len_to_split)
             end = space if space >= 0 else len(text)
             spans = [
-                Span(
-                    max(span.start, start) - start,
-                    min(span.end, end) - start,
-                    span.flags,
-                    span.kind,
-                )
+                replace(span, start=max(span.start, start) - start, end=min(span.end, end) - start)
                 for span in draft.spans
                 if span.start < end and span.end > start
             ]

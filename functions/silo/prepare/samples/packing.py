@@ -15,11 +15,11 @@ class Packer:
     def __init__(self, config: Config, length: int, random: Random) -> None:
         self._config, self._length, self._random = config, length, random
         self._shift = config.shift
-        self._whole = config.packed or not config.pretraining
+        self._keeps_whole = config.packed or not config.pretraining
         self._pending: list[Sample] = []
 
     def add(self, example: Sample) -> None:
-        if self._whole:
+        if self._keeps_whole:
             self._pending.append(example)
             return
         config = self._config

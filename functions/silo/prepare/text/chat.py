@@ -39,11 +39,11 @@ Places = list[tuple[int, int]]
 
 class ChatTemplate:
     def __init__(self, config: Config, tokenizer: Tokenizer) -> None:
-        named = {"default": config.chat_template} if config.chat_template else None
-        sources = named or tokenizer.files.chat_templates
+        own = config.chat_template
+        sources = {"default": own} if own else tokenizer.chat_templates
         plain = sources.get("default", CHATML)
         for_tools = sources.get("tool_use", plain)
-        self._plain, self._for_tools = compiled(plain), compiled(for_tools)
+        self._plain, self._for_tools = _compiled(plain), _compiled(for_tools)
         self._variables = {**tokenizer.special_texts, "add_generation_prompt": False}
         self._frame = lru_cache(1024)(self._plain_frame)
         self.shows_tools = "tools" in for_tools
@@ -54,12 +54,11 @@ class ChatTemplate:
         messages = [_message(turn) for turn in turns]
         tools = turns[0].entry.get("tools")
         text = self._render(messages, tools)
+        pairs = zip(messages, turns, strict=True)
         if tools or any(len(message) > 2 for message in messages):
-            pairs = zip(messages, turns, strict=True)
             frame = self._frame_of([_marked(m, MARK * len(t.regions)) for m, t in pairs], tools)
         else:
-            shape = zip(messages, turns, strict=True)
-            frame = self._frame(tuple([(m["role"], len(t.regions)) for m, t in shape]))
+            frame = self._frame(tuple([(m["role"], len(t.regions)) for m, t in pairs]))
         places = _within_frame(text, frame, [region for turn in turns for region in turn.regions])
         return text, places or self._by_difference(text, turns, messages, tools)
 
@@ -95,7 +94,8 @@ class ChatTemplate:
                 at = text.find(own, max(end - len(own), done), start + len(own))
                 if own and at >= 0:
                     start, end = at, at + len(own)
-                places.append((max(start, done), done := max(end, done)))
+                start, done = max(start, done), max(end, done)
+                places.append((start, done))
         return places
 
     def _render(self, messages: list[Message], tools: object = None) -> str:
@@ -127,7 +127,7 @@ class ChatTemplate:
 
 
 @lru_cache(8)
-def compiled(source: str) -> Template:
+def _compiled(source: str) -> Template:
     """In the sandbox, and with the settings and helpers that templates on the Hub expect."""
     sandbox = ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]

@@ -62,7 +62,7 @@ class Drafter:
     def _joined(self, turns: list[Turn]) -> Draft:
         text, spans, previous = "", [], ""
         for turn in turns:
-            if turn.role == "completion" != previous:
+            if turn.role == "completion" and previous != "completion":
                 text += self._separator
             for region in turn.regions:
                 start = len(text)
@@ -94,7 +94,7 @@ class Drafter:
 
     @cached_property
     def _template(self) -> "ChatTemplate":
-        from silo.prepare.text.chat import ChatTemplate
+        from silo.prepare.text.chat import ChatTemplate  # Jinja is slow to load.
 
         return ChatTemplate(self._config, self._tokenizer)
 

@@ -11,7 +11,7 @@ from silo.model.text import plural
 from silo.prepare.config import Config
 from silo.prepare.tally import BadRecord, Skip, Tally
 from silo.prepare.text.cleaning import cleaner
-from silo.prepare.tokens import HIDDEN, IMAGE, UNTRAINED
+from silo.prepare.tokens import HIDDEN, UNTRAINED
 
 MESSAGE_FIELDS = ("tool_calls", "tool_call_id", "name")
 ANSWERS = ("completion", "assistant")
@@ -64,7 +64,7 @@ class Resolver:
         self._clean = cleaner(config)
         self._maps = {mask: values for mask in _MASKS.values() if (values := getattr(config, mask))}
         masked = config.masked_regions
-        self._notable = lru_cache(1024)(lambda name: any(resembles(m, name) for m in masked))
+        self._resembles_mask = lru_cache(1024)(lambda name: any(resembles(m, name) for m in masked))
 
     def turns(self, entries: object, tally: Tally) -> list[Turn]:
         if isinstance(entries, list) and entries:
@@ -78,12 +78,13 @@ class Resolver:
         if not isinstance(content, list):
             raise BadRecord("each entry needs `content`, a list of regions")
         role = "" if self._pretraining else _entry_role(entry)
-        lists = _mask_lists(entry) if len(entry) > 1 + ("type" in entry) else {}
+        is_bare = len(entry) == 1 + ("type" in entry)
+        lists = {} if is_bare else _mask_lists(entry)
         trained = self._pretraining or role in ANSWERS
         turn = Turn(role, [], [], entry)
         for index, region in enumerate(content):
             name, text = _named_text(region)
-            masks = self._masks(name, lists, index, tally) if lists or self._maps else lists
+            masks = self._masks(name, lists, index, tally) if lists or self._maps else {}
             flags = _flags(masks, trained and name != "image")
             if name != "image":
                 text = self._cleaned(text, tally.counts)
@@ -94,15 +95,15 @@ class Resolver:
             elif not self._pretraining and not entry.get("tool_calls"):
                 raise Skip("an empty region")
         if entry.get("tool_calls") and not self._pretraining:
-            flags = _flags(self._masks("tool_calls", lists if content else {}, -1, tally), trained)
+            masks = self._masks("tool_calls", lists if content else {}, -1, tally)
             # Calls share the masks of the text that they follow.
-            flags = turn.regions[-1].flags if turn.regions else flags
-            turn.regions.append(Region("", flags & ~IMAGE, calls=True))
+            flags = turn.regions[-1].flags if turn.regions else _flags(masks, trained)
+            turn.regions.append(Region("", flags, calls=True))
         return turn
 
     def _masks(self, name: str, lists: dict[str, Any], index: int, tally: Tally) -> dict[str, Any]:
         masks = {mask: values[name] for mask, values in self._maps.items() if name in values}
-        if self._notable(name):
+        if self._resembles_mask(name):
             tally.region_names.add(name)
         return masks | {mask: values[index] for mask, values in lists.items()}
 

@@ -19,21 +19,12 @@ from silo.model.text import examples, plural, size
 from silo.prepare import report
 from silo.prepare.engine import Engine
 from silo.prepare.input import units
-from silo.prepare.preview import preview
+from silo.prepare.preview import first_samples
 from silo.prepare.results import Result, combined, mixes, within_limit
 from silo.service.catalog import datasets
 from silo.service.ingest import versions
-from silo.service.preparing.work import (
-    Count,
-    Run,
-    Shuffle,
-    Store,
-    Task,
-    engine_for,
-    estimate,
-    result_name,
-    time_limit,
-)
+from silo.service.preparing.engine import engine_for, time_limit
+from silo.service.preparing.tasks import Count, Run, Shuffle, Store, Task, estimate, result_name
 from silo.store.chunks import digest
 from silo.store.flow import ahead, batched
 
@@ -65,7 +56,7 @@ def _lead(cloud: Cloud, version: Version, engine: Engine) -> None:
     inputs = units.plan(engine.source.files(), config)
     _check_size(inputs, shuffled=config.shuffle)
     # Doing this first also finds a faulty config before it fails on a thousand workers.
-    samples, _ = preview(engine, inputs, SHOWN_SAMPLES)
+    samples, _ = first_samples(engine, inputs, SHOWN_SAMPLES)
     runs = [Run(unit) for unit in inputs.units]
     if config.token_limit:
         waves = batched(map(Count, inputs.units), COUNTED_AT_ONCE)
@@ -101,9 +92,9 @@ class _Rounds:
         self._add([Store(files)], None, notes)
 
     def _add(self, page: list[Task], cursor: str | None, notes: Sequence[str] = ()) -> None:
-        size = sum(map(estimate, page))
+        total = sum(map(estimate, page))
         after = versions.add_page(
-            self._cloud, self._version, page, files=0, bytes=size, cursor=cursor, notes=notes
+            self._cloud, self._version, page, files=0, bytes=total, cursor=cursor, notes=notes
         )
         if after is None:
             raise _Later
@@ -145,9 +136,10 @@ def _check_size(inputs: units.Plan, *, shuffled: bool) -> None:
 def _shuffles(cloud: Cloud, version: Version, spilled: Result, inputs: units.Plan) -> list[Task]:
     tasks: list[Task] = []
     for mix in mixes(spilled, inputs):
-        if not mix.index:
+        if not mix.index:  # The first of its folder.
             spills = msgspec.json.encode(mix.spills)
-            cloud.work(version.id).put(name := digest(spills), spills)
+            name = digest(spills)
+            cloud.work(version.id).put(name, spills)
         tasks.append(Shuffle(msgspec.structs.replace(mix, spills=[]), name))
     return tasks
 
@@ -190,6 +182,7 @@ def _fit_to_keep(sample: SampleText) -> SampleText:
     for stretch in sample.stretches:
         text = plural(len(stretch.text), "character") if stretch.kind == "dropped" else stretch.text
         stretches.append(replace(stretch, text=text if len(text) < room else text[:room] + "…"))
-        if (room := room - len(text)) <= 0:
+        room -= len(text)
+        if room <= 0:
             break
     return replace(sample, stretches=stretches)

@@ -4,16 +4,14 @@ arro3 fits in a Lambda where pyarrow does not, but reads whole files only. So it
 file with a footer that lists just the wanted groups.
 """
 
-import io
 from collections.abc import Iterator
-from typing import Any
 
 from arro3.io import read_parquet
 
 from silo.model.errors import SiloError
-from silo.prepare.input.streams import BadFile, Stream
+from silo.prepare.input.streams import BadFile, Stream, VirtualFile
 from silo.prepare.input.units import Piece
-from silo.prepare.tally import Place
+from silo.prepare.tally import Place, RawRecord
 
 MAGIC = b"PAR1"
 BATCH_ROWS = 256
@@ -21,7 +19,7 @@ _ROW_GROUPS, _NUM_ROWS = 4, 3  # Field numbers in parquet.thrift's FileMetaData 
 _BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST, _SET, _MAP, _STRUCT = range(3, 13)
 
 
-def rows(stream: Stream, piece: Piece) -> Iterator[tuple[Place, object, int]]:
+def rows(stream: Stream, piece: Piece) -> Iterator[RawRecord]:
     """Groups are dealt out as if all had one size, so each falls to exactly one piece."""
     view = None
     try:
@@ -136,29 +134,22 @@ class _Thrift:
         return self.data[self.at - 1]
 
 
-class _View(io.RawIOBase):
+class _View(VirtualFile):
     """The first `body` bytes of a file, and then another footer."""
 
     def __init__(self, stream: Stream, body: int, footer: bytes) -> None:
         self.failure: Exception | None = None
         """arro3 turns errors into text, which would make a passing fault look like damage."""
-        self._stream, self._body, self._at = stream, body, 0
+        self._stream, self._body = stream, body
         self._tail = footer + len(footer).to_bytes(4, "little") + MAGIC
+        super().__init__(body + len(self._tail), self._read)
 
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._at = offset + (0, self._at, self._body + len(self._tail))[whence]
-        return self._at
-
-    def readinto(self, buffer: Any) -> int:
-        if self._at >= self._body:
-            data = self._tail[self._at - self._body :][: len(buffer)]
-        else:
-            try:
-                self._stream.seek(self._at)
-                data = self._stream.read(min(len(buffer), self._body - self._at))
-            except Exception as error:
-                self.failure = error
-                raise
-        buffer[: len(data)] = data
-        self._at += len(data)
-        return len(data)
+    def _read(self, offset: int, length: int) -> bytes:
+        if offset >= self._body:
+            return self._tail[offset - self._body :][:length]
+        try:
+            self._stream.seek(offset)
+            return self._stream.read(min(length, self._body - offset))
+        except Exception as error:
+            self.failure = error
+            raise
