@@ -19,7 +19,7 @@ from tests.support.programs import (
     processes_of,
     until,
 )
-from tests.support.trees import read_tree
+from tests.support.trees import read_tree, write_tree
 
 
 def kill(pids):
@@ -75,6 +75,15 @@ def test_additions_and_removals_survive_kills_in_a_folder_that_had_no_journal(tm
         members = {member.email for member in stack.silo.members.list()}
         assert members == {"operator@localhost", "second@example.com"}
         assert stack.silo.datasets.get("sample").state == "stored"
+
+
+def test_a_removed_local_cluster_is_back_at_the_next_start(tmp_path):
+    with local_up(tmp_path) as stack:
+        until((tmp_path / "root" / "cluster.json").exists)
+        stack.silo.clusters.remove("local")
+    with local_up(tmp_path) as stack:
+        stack.silo.uploads.from_folder(write_tree(tmp_path / "data", {"a": b"a"}))
+        assert read_tree(stack.shell.json("pull", "data")["path"]) == {"a": b"a"}
 
 
 def test_a_web_page_cannot_reach_the_emulator(stack):

@@ -152,6 +152,10 @@ def _cluster_token(silo: Silo, root: Root, last: str) -> str:
     with suppress(Unauthorized):
         if last and Keeper(root, silo.api.url, last).check_in():
             return last
-    with suppress(Conflict):
-        return silo.clusters.register(CLUSTER).token or ""
-    return silo.clusters.rotate(CLUSTER).token or ""
+    try:
+        cluster = silo.clusters.register(CLUSTER)
+    except Conflict:
+        cluster = silo.clusters.rotate(CLUSTER)
+    if (binding := root.binding()) and binding.cluster != cluster.id:
+        (root.path / "cluster.json").unlink()  # The user removed the last cluster of that name.
+    return cluster.token or ""
