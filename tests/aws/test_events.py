@@ -8,10 +8,10 @@ import pytest
 
 from infra.bundle import REPOSITORY
 from silo.model.messages import Message
-from tests.support.service import consumers, resources
+from tests.support.service import consumers, handler_of, resources
 
 EVENTS = REPOSITORY / "events"
-FUNCTIONS = {f["Handler"].split(".")[2] for f in resources("Lambda::Function").values()}
+FUNCTIONS = {handler_of(f) for f in resources("Lambda::Function").values()}
 
 
 def kinds_of(base):

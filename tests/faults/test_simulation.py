@@ -9,6 +9,7 @@ from silo.aws.writes import Create, Replace
 from silo.model.datasets import Part
 from silo.service.catalog import collect
 from silo.service.ingest import split_files
+from tests.faults.simulation import iam
 from tests.faults.simulation.promises import Broken
 from tests.faults.simulation.story import simulate
 from tests.faults.simulation.weather import RATES
@@ -45,12 +46,17 @@ def trust_a_split_file(patch):
     patch.setattr(split_files, "_matches", lambda *given: True)
 
 
+def forget_a_permission(patch):
+    patch.delitem(iam.GRANTS["copy"], "sqs:ChangeMessageVisibility")
+
+
 @pytest.mark.parametrize(
     ("plant", "promise"),
     [
         (count_a_part_twice, "fails fairly"),
         (collect_what_a_retry_needs, "has its packs/"),
         (trust_a_split_file, "byte-exact"),
+        (forget_a_permission, "the role of copy"),
     ],
 )
 def test_a_planted_bug_is_caught(monkeypatch, plant, promise):

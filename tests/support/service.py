@@ -31,15 +31,45 @@ def resources(kind):
     }
 
 
+def handler_of(function):
+    """The name of a function's module in `silo.handlers`."""
+    return function["Handler"].split(".")[2]
+
+
+def queue_of(id):
+    """The name in the settings of the queue with that id in the template."""
+    return id.partition("Queue")[0].lower()
+
+
+def gateway_event(method, url, headers, body):
+    """What API Gateway gives the `api` function for a request."""
+    parts = urlsplit(url)
+    return {
+        "version": "2.0",
+        "rawPath": unquote(parts.path),
+        "rawQueryString": parts.query,
+        "queryStringParameters": dict(parse_qsl(parts.query, keep_blank_values=True)),
+        "headers": {name.lower(): value for name, value in headers.items()},
+        "requestContext": {"stage": "$default", "http": {"method": method, "path": parts.path}},
+        "body": body.decode(errors="replace") if body else None,
+        "isBase64Encoded": False,
+    }
+
+
+def body_of(reply):
+    body = reply["body"] or ""
+    return base64.b64decode(body) if reply["isBase64Encoded"] else body.encode()
+
+
 def consumers():
     """The handler of each queue, by the queue's name in the settings."""
-    found = {}
-    for mapping in resources("Lambda::EventSourceMapping").values():
-        function = RESOURCES[mapping["FunctionName"]["Ref"]]["Properties"]
-        queue = {"Ref": mapping["EventSourceArn"]["Fn::GetAtt"][0]}
-        [name] = [k for k, v in function["Environment"]["Variables"].items() if v == queue]
-        found[name.removeprefix("SILO_QUEUE_").lower()] = function["Handler"].split(".")[2]
-    return found
+    functions = resources("Lambda::Function")
+    return {
+        queue_of(m["EventSourceArn"]["Fn::GetAtt"][0]): handler_of(
+            functions[m["FunctionName"]["Ref"]]
+        )
+        for m in resources("Lambda::EventSourceMapping").values()
+    }
 
 
 @contextmanager
@@ -80,21 +110,16 @@ class Service(ExitStack):
 
     def take(self, queue):
         """Receives what is waiting on a queue, as Lambda's records. `deliver` handles one."""
-        url, records = self.cloud.settings.queues[queue], []
-        while batch := self.sqs.receive_message(
-            QueueUrl=url, MaxNumberOfMessages=10, MessageSystemAttributeNames=["All"]
-        ).get("Messages"):
-            records += [
-                {
-                    "messageId": message["MessageId"],
-                    "receiptHandle": message["ReceiptHandle"],
-                    "body": message["Body"],
-                    "attributes": message["Attributes"],
-                    "eventSource": "aws:sqs",
-                }
-                for message in batch
-            ]
-        return records
+        return [
+            {
+                "messageId": message["MessageId"],
+                "receiptHandle": message["ReceiptHandle"],
+                "body": message["Body"],
+                "attributes": message["Attributes"],
+                "eventSource": "aws:sqs",
+            }
+            for message in self._receive(self.cloud.settings.queues[queue])
+        ]
 
     def deliver(self, queue, record):
         """Returns whether it was handled. One that was not is offered again at once, five times."""
@@ -140,12 +165,7 @@ class Service(ExitStack):
 
     def events(self):
         """What has been published on the bus since the last call."""
-        found = []
-        while batch := self.sqs.receive_message(QueueUrl=self._heard, MaxNumberOfMessages=10).get(
-            "Messages"
-        ):
-            found += [json.loads(message["Body"]) for message in batch]
-        return found
+        return [json.loads(message["Body"]) for message in self._receive(self._heard)]
 
     def user(self, email, org=None, role="member"):
         """The SDK for a new user: in `default`, or else the owner of a new organisation `org`."""
@@ -174,6 +194,11 @@ class Service(ExitStack):
         self.drain()
         return keeper.provide(cache, lambda state, done: None)
 
+    def _receive(self, url):
+        request = {"MaxNumberOfMessages": 10, "MessageSystemAttributeNames": ["All"]}
+        while batch := self.sqs.receive_message(QueueUrl=url, **request).get("Messages"):
+            yield from batch
+
     def _create_resources(self):
         [table] = resources("DynamoDB::Table").values()
         shape = ("AttributeDefinitions", "KeySchema", "GlobalSecondaryIndexes", "BillingMode")
@@ -192,7 +217,7 @@ class Service(ExitStack):
         self._forward(bus, "heard", {"source": ["silo"]})
         for rule in resources("Events::Rule").values():
             if "EventBusName" in rule:
-                queue = rule["Targets"][0]["Arn"]["Fn::GetAtt"][0].partition("Queue")[0].lower()
+                queue = queue_of(rule["Targets"][0]["Arn"]["Fn::GetAtt"][0])
                 self._forward(bus, queue, rule["EventPattern"], rule["Targets"][0])
         key = boto3.client("kms").create_key()["KeyMetadata"]["Arn"]
         names = {"TABLE": "silo", "BUS": "silo", "BUCKET": "silo", "WORK_BUCKET": "work"}
@@ -214,28 +239,7 @@ class Service(ExitStack):
         bus.put_targets(Rule=queue, EventBusName="silo", Targets=[target])
 
     def _gateway(self, request):
-        url = urlsplit(request.path)
-        event = {
-            "version": "2.0",
-            "rawPath": unquote(url.path),
-            "rawQueryString": url.query,
-            "queryStringParameters": dict(parse_qsl(url.query, keep_blank_values=True)),
-            "headers": {name.lower(): value for name, value in request.headers.items()},
-            "requestContext": {
-                "stage": "$default",
-                "http": {"method": request.command, "path": url.path},
-            },
-            "body": request.body.decode(errors="replace") or None,
-            "isBase64Encoded": False,
-        }
+        event = gateway_event(request.command, request.path, request.headers, request.body)
         reply = self.invoke("api", event)
-        body = reply["body"] or ""
-        headers = [
-            *reply["headers"].items(),
-            *(("Set-Cookie", c) for c in reply.get("cookies", [])),
-        ]
-        return (
-            reply["statusCode"],
-            headers,
-            base64.b64decode(body) if reply["isBase64Encoded"] else body.encode(),
-        )
+        cookies = [("Set-Cookie", cookie) for cookie in reply.get("cookies", [])]
+        return reply["statusCode"], [*reply["headers"].items(), *cookies], body_of(reply)

@@ -1,6 +1,5 @@
 """The real handlers, wired as the shipped template wires them, with real clients in front."""
 
-import base64
 import io
 import json
 import logging
@@ -14,7 +13,7 @@ from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext, suppress
 from types import SimpleNamespace
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import urlsplit
 
 import pytest
 import urllib3
@@ -29,20 +28,24 @@ from silo.handlers import bootstrap, runtime, sweep
 from silo.handlers.api.app import app
 from silo.model.base import DAY, MINUTE
 from silo.model.errors import SiloError, Unavailable
-from tests.faults.simulation import aws
+from tests.faults.simulation import aws, iam
 from tests.faults.simulation.scheduler import Died, Scheduler, at_once
 from tests.faults.simulation.weather import Weather
-from tests.support.service import CONTEXT, consumers, resources
+from tests.support.service import (
+    CONTEXT,
+    body_of,
+    consumers,
+    gateway_event,
+    handler_of,
+    queue_of,
+    resources,
+)
 
 URL = "https://silo.invalid"
 CONSUMERS = consumers()
-TIMEOUTS = {
-    f["Handler"].split(".")[-2]: f["Timeout"] for f in resources("Lambda::Function").values()
-}
+TIMEOUTS = {handler_of(f): f["Timeout"] for f in resources("Lambda::Function").values()}
 QUEUES = {
-    id.partition("Queue")[0].lower(): queue
-    for id, queue in resources("SQS::Queue").items()
-    if "RedrivePolicy" in queue
+    queue_of(id): queue for id, queue in resources("SQS::Queue").items() if "RedrivePolicy" in queue
 }
 RULES = [rule for rule in resources("Events::Rule").values() if "EventBusName" in rule]
 [WORK_DAYS] = [
@@ -89,23 +92,12 @@ class Deployment(ExitStack):
         """Stands in for urllib3's pool."""
         if url.startswith(self.s3.URL):
             return self._signed(method, url, headers or {}, body)
-        parts = urlsplit(url)
-        event = {
-            "version": "2.0",
-            "rawPath": unquote(parts.path),
-            "rawQueryString": parts.query,
-            "queryStringParameters": dict(parse_qsl(parts.query, keep_blank_values=True)),
-            "headers": {name.lower(): value for name, value in (headers or {}).items()},
-            "requestContext": {"stage": "$default", "http": {"method": method, "path": parts.path}},
-            "body": body and body.decode(),
-            "isBase64Encoded": False,
-        }
+        parts, event = urlsplit(url), gateway_event(method, url, headers or {}, body)
         self.weather.note(f"{method} {parts.path} {parts.query}")
         reply = self._invoke("api", lambda: api_handler.handler(event, CONTEXT))
         if reply is None:
             return SimpleNamespace(status=504, data=b"", headers={})
-        data = reply["body"] or ""
-        data = base64.b64decode(data) if reply["isBase64Encoded"] else data.encode()
+        data = body_of(reply)
         self.weather.note(
             f"{reply['statusCode']} {data[:300] if reply['statusCode'] > 200 else ''}"
         )
@@ -138,13 +130,13 @@ class Deployment(ExitStack):
         if not (process := self.scheduler.current):
             return work()
         process.ends_at, process.hit = self.scheduler.now + TIMEOUTS[function], False
-        app.context = {}
+        process.function, app.context = function, {}
         try:
             with suppress(Died, BotoCoreError, ClientError, Unavailable):
                 return work()
             return None
         finally:
-            process.ends_at = float("inf")
+            process.function, process.ends_at = None, float("inf")
 
     def _each_minute(self, until):
         scheduler = self.scheduler
@@ -186,7 +178,7 @@ class Deployment(ExitStack):
                 [target] = rule["Targets"]
                 template = target["InputTransformer"]["InputTemplate"]
                 body = re.sub(r"<detail-(\w+)>", lambda m: json.dumps(detail[m[1]]), template)
-                self._enqueue(target["Arn"]["Fn::GetAtt"][0].partition("Queue")[0].lower(), body)
+                self._enqueue(queue_of(target["Arn"]["Fn::GetAtt"][0]), body)
 
     def _cloud(self):
         roles = {f"{n}_role": f"arn:aws:iam::123456789012:role/{n}" for n in ("inbox", "reader")}
@@ -196,12 +188,16 @@ class Deployment(ExitStack):
         clients = {"dynamodb": self.table, "s3": self.s3, "sqs": self.sqs, "sts": aws.Sts()}
         clients |= {"events": aws.EventBridge(self.weather, self._route)}
         clients |= {"kms": aws.Kms(self.weather)}
+        clients = {name: iam.Guarded(client, self._caller) for name, client in clients.items()}
         session = SimpleNamespace(client=lambda name, **_: clients[name], region_name="us-east-1")
         self.patch.setattr("boto3.Session", lambda: session)
         self.patch.setattr(Settings, "from_environment", lambda: settings)
         runtime.cloud.cache_clear()
         self.callback(runtime.cloud.cache_clear)
         return runtime.cloud()
+
+    def _caller(self):
+        return self.scheduler.current and self.scheduler.current.function
 
     def _take_over_process(self, seed):
         """Time, chance, threads and the network all answer to the seed from here on."""

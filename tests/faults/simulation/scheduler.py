@@ -28,6 +28,8 @@ class Process(greenlet):
     def __init__(self, name, work, parent):
         super().__init__(work, parent)
         self.name, self.ends_at = name, math.inf
+        self.function = None
+        """The Lambda that it is running, if any."""
         self.hit = False
         """Whether a fault was injected into it."""
 
