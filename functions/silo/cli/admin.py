@@ -1,10 +1,10 @@
 """`silo admin bootstrap` and `smoke-test`."""
 
-import os
 from typing import Annotated
 
 from typer import Option
 
+from silo.cli.accounts import warn_if_login_overridden
 from silo.cli.options import Json, Org, connect
 from silo.cli.output import print_json, say
 from silo.model.errors import needs_extra
@@ -26,8 +26,7 @@ def bootstrap(
     login = deployment.bootstrap(stack, email, org, aws_profile, region)
     save_login(login)
     say(f"Signed in at {login.url} as {email}, an operator. Next: `silo admin smoke-test`.")
-    if overriding := [name for name in ("SILO_URL", "SILO_TOKEN") if os.environ.get(name)]:
-        say(f"First unset {' and '.join(overriding)}, which would be used instead.")
+    warn_if_login_overridden()
     if json:
         print_json({"url": login.url, "email": email, "org": login.org, "token": login.token})
 
