@@ -1,14 +1,25 @@
-"""Times each command, and each API route behind it, on a small and a tenfold organisation.
+"""Times every command, SDK call and API route in local mode, on a small input and a tenfold one.
 
-    python -m tests.benchmarks.breadth
+    python -m tests.benchmarks.breadth [CHAPTER...]
 
-Small is 10 datasets and members, and 1,000 files in a version. Commands are the SDK's calls and
-little else. They go through a proxy here, which counts and times their requests.
+The chapters, and their sizes, are in breadth_steps.py. A run of them all fails if anything was
+neither timed nor excused in UNTIMED. Proxies count the requests to the API, and the API's to the
+table. They add about a millisecond to each.
 """
 
+import inspect
+import shlex
 import statistics
+import sys
+import tempfile
+import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import urllib3
@@ -16,138 +27,151 @@ import urllib3
 from silo.client import Silo
 from silo.handlers.api import app
 from silo.handlers.api.routes import all_routes
-from tests.benchmarks.rig import rig
-from tests.benchmarks.workloads import small
-from tests.support.programs import Shell
-from tests.support.trees import write_tree
+from silo.local.process import aws_session
+from tests.benchmarks.breadth_steps import CHAPTERS
+from tests.cli.reference import commands
+from tests.support.fake_hub import FakeHub
+from tests.support.programs import Shell, local_up
 from tests.support.web import serving
 
-BUCKET = "s3://source/{org} --endpoint {minio} --access-key-id {key}"
-COMMANDS = f"""
---help
-whoami
-console
-doctor
-org list
-org quota
-org trust-policy
-member add new@example.com
-member list
-member remove new@example.com
-token create ci
-token list
-dataset import {BUCKET} --name data --wait
-dataset upload files --name data --replace-source --exclude 000/0000001.bin --wait
-dataset inbox drop
-dataset list
-dataset show data
-dataset versions data
-dataset diff data
-dataset ls data 000/
-dataset ls data -r
-dataset cat data 000/0000002.bin
-dataset download data copy
-dataset verify data
-dataset share data --public
-dataset delete data@1 --yes
-dataset restore data@1
-cluster list
-cluster show gpu
-cluster set gpu --max-bytes 1TB
-pull data
-cache add data --cluster gpu --wait
-cache list
-cache pin data --cluster gpu
-cache verify data
-cache evict --dry-run
-path data
-exec data -- true
-locate dataset data
-mount data --for docker
-cache unpin data --cluster gpu
-container create dev --cluster gpu
-container mount dev data
-container start dev -- true
-container list
-container delete dev
-stage job.isc
-run job.isc
-results list
-results show {{org}}
-results get {{org}}
-results find root/results
-results prune
-results delete {{org}} --yes
-activity
-cache remove data --cluster gpu
-cluster rotate gpu
-cluster revoke gpu
-"""
-JOB = b'dataset_id = "data"\ncommand = "cp -r --no-preserve=mode /data/. $RESULT_DIR/model"\n'
+UNTIMED = {"silo demo": "It takes no input, so it has no tenfold size."}
 
 
-class Proxy:
+class Meter:
+    """`samples` holds the seconds, API requests and table requests of each thing measured."""
+
     def __init__(self, url):
-        self.url, self.count, self.routes = url, 0, defaultdict(list)
+        self.samples, self._url = defaultdict(list), url
+        self._counts, self._one_at_a_time = Counter(), threading.Lock()
+        self._http = urllib3.PoolManager(maxsize=8)
 
-    def __call__(self, request):
-        started = time.perf_counter()
-        reply = urllib3.request(
-            request.command,
-            self.url + request.path,
-            body=request.body,
-            headers=dict(request.headers),
-            redirect=False,
-        )
+    @contextmanager
+    def measuring(self, name):
+        before, started = self._counts.copy(), time.perf_counter()
+        yield
+        made = self._counts - before
+        self.samples[name].append((time.perf_counter() - started, made["api"], made["table"]))
+
+    def to_api(self, request):
         path = urlsplit(request.path).path
-        for route in all_routes(app):
-            if route.method == request.command and route.rule.match(path):
-                self.routes[f"{route.method} {route.path}"].append(time.perf_counter() - started)
-                break
-        self.count += 1
-        return reply.status, {"Content-Type": reply.headers.get("Content-Type", "")}, reply.data
+        route = next(
+            r for r in all_routes(app) if r.method == request.command and r.rule.match(path)
+        )
+        with self._one_at_a_time, self.measuring(f"{route.method} {route.path}"):
+            return self._forward(request, "api")
+
+    def to_table(self, request):
+        return self._forward(request, "table")
+
+    def _forward(self, request, kind):
+        self._counts[kind] += 1
+        url, headers = self._url + request.path, dict(request.headers)
+        reply = self._http.request(
+            request.command, url, body=request.body, headers=headers, redirect=False
+        )
+        kept = {k: v for k, v in reply.headers.items() if k.lower() != "content-length"}
+        return reply.status, kept, reply.data
 
 
-def measure(scratch, minio, stack, scale):
-    org = stack.silo.orgs.create(f"times{scale}").name
-    silo, folder = Silo(stack.silo.api.url, stack.silo.api.token, org), scratch / org
-    small(folder / "files", 1000 * scale)
-    files = (path for path in (folder / "files").rglob("*") if path.is_file())
-    minio.fill(
-        "source", {f"{org}/{p.relative_to(folder / 'files')}": p.read_bytes() for p in files}
-    )
-    write_tree(folder, {"job.isc": JOB, "one/file": b"1"})
-    for number in range(10 * scale):
-        silo.members.add(f"{number}@example.com")
-        last = silo.uploads.from_folder(folder / "one", name=f"dataset {number}")
-    silo.datasets.wait(last)
-    proxy, timings = Proxy(silo.api.url), {}
-    with serving(proxy) as url:
-        env = {"SILO_URL": url, "SILO_TOKEN": silo.api.token, "SILO_ORG": org, "SILO_RUN_ID": org}
-        env |= {"SILO_CLUSTER_TOKEN": silo.clusters.register("gpu").token}
-        env |= {"SILO_ROOT": str(folder / "root"), "SILO_SOURCE_SECRET_ACCESS_KEY": minio.secret}
-        for command in COMMANDS.strip().splitlines():
-            words = command.format(org=org, minio=minio.url, key=minio.key_id).split()
-            before, started = proxy.count, time.perf_counter()
-            code = None if command == "doctor" else 0  # It finds that no agent is running.
-            Shell(env).run(*words, cwd=folder, code=code, text=False, input=b"")
-            timings[command] = time.perf_counter() - started, proxy.count - before
-    return timings, {route: statistics.median(times) for route, times in proxy.routes.items()}
+class Bench(ExitStack):
+    """What a chapter works with. Calls through `run` and `sdk` are timed; those of `silo` not."""
+
+    def __init__(self, scale):
+        super().__init__()
+        self.scale = scale
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="silo-bench-")))
+        self.hub = self.enter_context(FakeHub())
+        self.stack = self.enter_context(local_up(self.folder / "stack"))
+        self.silo = Silo(self.stack.silo.api.url, self.stack.silo.api.token, "default")
+        self.silo.clusters.remove("local")  # Or its heartbeats would be counted.
+        self.meter = Meter(self.silo.api.url)
+        self._set_on_functions("api", AWS_ENDPOINT_URL_DYNAMODB=self._serve(self.meter.to_table))
+        self._set_on_functions("api", "plan", "copy", SILO_HUB_ENDPOINT=self.hub.url)
+        self.url = self._serve(self.meter.to_api)
+        self.proxied = Silo(self.url, self.silo.api.token, "default")
+        self.shell = Shell({"SILO_URL": self.url, "XDG_CONFIG_HOME": str(self.folder)})
+        self.sdk = SimpleNamespace(**{part: self._timed_part(part) for part in _sdk_parts()})
+        self.silo.datasets.wait(self.silo.uploads.from_folder(Path(__file__).parent, name="warm"))
+        self.run(f"login {self.url}", input=self.silo.api.token)
+
+    def run(self, script, **options):
+        """Runs each line as a command, and returns the last one's output."""
+        for line in map(str.strip, script.strip().splitlines()):
+            words = shlex.split(line)
+            shown = " ".join(word for word in words if not any(map(str.isdigit, word)))
+            with self.meter.measuring(f"silo {shown}"):
+                done = self.shell.run(*words, cwd=self.folder, errors="replace", **options)
+        return done.stdout
+
+    def _timed_part(self, part):
+        def timed(name, /, *args, **options):
+            with self.meter.measuring(f"{part}.{name}"):
+                result = getattr(getattr(self.proxied, part), name)(*args, **options)
+                return list(result) if isinstance(result, Iterator) else result
+
+        names = _methods(getattr(self.proxied, part))
+        return SimpleNamespace(**{name: partial(timed, name) for name in names})
+
+    def _serve(self, answer):
+        return self.enter_context(serving(answer))
+
+    def _set_on_functions(self, *handlers, **variables):
+        functions = aws_session().client("lambda", endpoint_url=self.silo.api.url)
+        for function in functions.list_functions()["Functions"]:
+            if function["Handler"].split(".")[2] in handlers:
+                functions.update_function_configuration(
+                    FunctionName=function["FunctionName"],
+                    Environment={"Variables": function["Environment"]["Variables"] | variables},
+                )
 
 
-def main():
-    with rig() as running:
-        (few, few_routes), (many, many_routes) = (measure(*running, scale) for scale in (1, 10))
-    print(f"{'command':44} seconds, requests: small   tenfold")
-    for command, (seconds, requests) in few.items():
-        then, more = many[command]
-        print(f"{command[:56]:56} {seconds:5.2f} {requests:3}  {then:5.2f} {more:3}")
-    print(f"\n{'route':50} ms: small  tenfold")
-    for route, seconds in sorted(few_routes.items()):
-        print(f"{route:56} {seconds * 1000:4.0f} {many_routes.get(route, 0) * 1000:8.0f}")
-    missed = {f"{route.method} {route.path}" for route in all_routes(app)} - set(few_routes)
-    print("\nNot reached:", ", ".join(sorted(missed)))
+def _sdk_parts():
+    return [name for name, part in vars(Silo).items() if isinstance(part, cached_property)]
+
+
+def _methods(part):
+    return [name for name, _ in inspect.getmembers(part, inspect.ismethod) if name[0] != "_"]
+
+
+def everything():
+    silo = Silo("http://127.0.0.1", "unused")
+    yield from (path for path, _ in commands())
+    yield from (f"{part}.{name}" for part in _sdk_parts() for name in _methods(getattr(silo, part)))
+    yield from (f"{route.method} {route.path}" for route in all_routes(app))
+
+
+def measure(chapters, scale):
+    with Bench(scale) as bench:
+        for name in chapters:
+            CHAPTERS[name](bench)
+        return {name: _summary(samples) for name, samples in bench.meter.samples.items()}
+
+
+def _summary(samples):
+    seconds, api, table = zip(*samples, strict=True)
+    return statistics.median(seconds), max(api), max(table)
+
+
+def show(small, tenfold):
+    print(f"{'':56}{'small':>20}{'tenfold':>20}\n{'':56}" + "      ms   API table" * 2)
+    for name in sorted(small.keys() & tenfold.keys(), key=lambda name: (name[0].isupper(), name)):
+        sizes = small[name], tenfold[name]
+        cells = "".join(f"{seconds * 1000:8.0f}{api:6}{table:6}" for seconds, api, table in sizes)
+        grows = any(many > 3 * max(few, 0.02) for few, many in zip(*sizes, strict=True))
+        print(f"{name[:55]:56}{cells}{'  grows' if grows else ''}")
+
+
+def main(chapters):
+    if unknown := set(chapters) - set(CHAPTERS):
+        sys.exit(f"There is no chapter {min(unknown)}. Choose from: {' '.join(CHAPTERS)}")
+    small, tenfold = (measure(chapters or CHAPTERS, scale) for scale in (1, 10))
+    show(small, tenfold)
+    if not chapters:
+        print(*(f"Not timed: {name}. {reason}" for name, reason in UNTIMED.items()), sep="\n")
+        covered = [f"{name} " for name in (*small.keys() & tenfold.keys(), *UNTIMED)]
+        if missed := [n for n in everything() if not any(c.startswith(f"{n} ") for c in covered)]:
+            sys.exit(f"Neither timed nor excused: {', '.join(missed)}")
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])
