@@ -1,8 +1,6 @@
 """Runs preparations, and reads their output back with nothing of Silo's."""
 
 import json
-import subprocess
-import sys
 from functools import cache
 from itertools import count, groupby
 from pathlib import Path
@@ -77,11 +75,6 @@ def run(config, connect=None):
     return Output(Path(config.output_dir), config.huggingface_tokenizer)
 
 
-def silo(*arguments, **options):
-    command = [sys.executable, "-m", "silo", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, **options)
-
-
 class Bench:
     """A working directory with an `input` folder."""
 
@@ -138,7 +131,8 @@ class Output:
     def samples(self):
         """The tokens of each, and whether they are trained."""
         data = self.array()
-        masks = data[:, 3] if "img_path" in self._names() else self.array("key_padding_mask")
+        in_data = "key_padding_mask" in self.params["features"]
+        masks = data[:, 3] if in_data else self.array("key_padding_mask")
         for row, mask in zip(data, masks, strict=True):
             used = np.flatnonzero((mask == 0) | (row[0] != self.params["processing"]["pad_id"]))
             end = used[-1] + 1
@@ -161,7 +155,3 @@ class Output:
 
     def documents(self):
         return decode(self.stream(), self.tokenizer).split(EOS)[:-1]
-
-    def _names(self):
-        with h5py.File(min(self.path.glob("*.h5"))) as file:
-            return set(file)

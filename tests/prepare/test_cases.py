@@ -66,10 +66,8 @@ def test_samples_match_where_they_were_right(case, name):
         assert output.stats[key] == expected["stats"][key]
     assert set(expected["stats"]) <= set(output.stats)
     for key in expected["arrays"].keys() - {"data"}:
-        array = output.array(key)
-        assert (array.astype(str) if key == "img_path" else array).tolist() == expected["arrays"][
-            key
-        ]
+        array = output.array(key).astype(str if key == "img_path" else int)
+        assert array.tolist() == expected["arrays"][key]
 
 
 def test_a_long_document_keeps_its_end(case):

@@ -8,7 +8,10 @@ import pytest
 
 from silo.model.errors import Conflict, Invalid
 from silo.prepare.input import units
-from tests.prepare.kit import EOS, REGIONS, SMOL, Output, conversation, silo, texts
+from tests.prepare.kit import EOS, REGIONS, SMOL, Output, conversation, texts
+from tests.support.programs import Shell
+
+silo = Shell({}).run
 
 FAILING_HOOK = """
 import os, signal
@@ -51,9 +54,7 @@ def test_the_preview_shows_every_mask_and_writes_nothing(bench):
     config = bench.config_file([record, []], **REGIONS)
 
     plain = silo("prepare", "--config", config, "--preview")
-    coloured = silo(
-        "prepare", "--config", config, "--preview", env=os.environ | {"FORCE_COLOR": "1"}
-    )
+    coloured = silo("prepare", "--config", config, "--preview", env={"FORCE_COLOR": "1"})
 
     assert f"Seen⟪ secret⟫⟨ unseen\\x1b[2J⟩⟦ end{EOS}⟧\n" in plain.stdout
     assert "1: nothing from the hook" in plain.stderr
@@ -69,9 +70,9 @@ def test_a_killed_worker_fails_the_run(bench):
     data = {"source": "input", "top_level_as_subsets": True}
     config = bench.config_file(read_hook="dying_hook:read", data=data, processes=2)
 
-    done = silo("prepare", "--config", config)
+    done = silo("prepare", "--config", config, code=1)
 
-    assert (done.returncode, "A worker was killed" in done.stderr) == (1, True)
+    assert "A worker was killed" in done.stderr
     assert not Path("output").exists()
 
 
@@ -97,6 +98,17 @@ def test_resuming_redoes_only_what_was_unfinished(bench, monkeypatch, shuffle):
     assert resumed.stats == again.stats == whole.stats
     assert len(Path("calls").read_text()) < 60
     assert not Path(".output.partial").exists()
+
+
+def test_resuming_cuts_at_the_token_limit_again(bench):
+    bench.add("data.jsonl", texts("one two three", "") * 600)
+    keys = {"token_limit": 640, "resume_from_checkpoint": True}
+    with pytest.raises(Invalid, match="were skipped"):
+        bench.run(output_dir="output", **keys)
+
+    resumed = bench.run(output_dir="output", max_skipped_fraction=1, **keys)
+
+    assert len(resumed.array()) == resumed.stats["n_examples"] == 10
 
 
 def test_resuming_never_mixes_old_input_with_new(bench, monkeypatch):

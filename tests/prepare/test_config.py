@@ -69,6 +69,10 @@ dataset:
         ({"huggingface_tokenizer": "input"}, "has no tokenizer.json"),
         ({"eos_id": 60_000}, "not in the vocabulary"),
         ({"is_multimodal": True}, "needs image_dir"),
+        ({"is_multimodal": True, "use_vsl": True}, "use_vsl cannot pack images"),
+        ({"output_format": "parquet", "inverted_mask": True}, "Remove inverted_mask"),
+        ({"token_limit": 63}, "less than one sample"),
+        ({"context_splits": {"msl_list": [8]}}, "nearest is 'MSL_List'"),
     ],
 )
 def test_what_cannot_be_done_is_refused_by_name(bench, keys, message):
@@ -91,6 +95,18 @@ def test_ambiguous_files_are_refused(tmp_path, text, message):
 
     with pytest.raises(Invalid, match=message):
         parsing.load(tmp_path / "params.yaml", print)
+
+
+def test_keys_that_do_nothing_in_the_mode_get_a_note(bench):
+    keys = {"pack_sequences": True, "short_seq_prob": 0.1, "truncate_to_msl": {}}
+
+    def noted(mode):
+        notes = []
+        parsing.parse(bench.document(mode=mode, **keys), notes.append)
+        return [note.split()[0] for note in notes]
+
+    assert noted("pretraining") == ["truncate_to_msl"]
+    assert noted("finetuning") == ["pack_sequences", "short_seq_prob"]
 
 
 def test_end_and_padding_ids(bench):

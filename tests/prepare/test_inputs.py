@@ -15,7 +15,7 @@ import zstandard
 
 from silo.model.errors import Invalid
 from silo.prepare.input import json_records, streams, units
-from tests.prepare.kit import PAIRS, jsonl, texts
+from tests.prepare.kit import EOS, PAIRS, jsonl, texts
 
 DOCUMENTS = [f"Entry {n}, “é” ]; {'word ' * (n % 40)}end" for n in range(600)]
 RECORDS = [{"id": n, "text": text} for n, text in enumerate(DOCUMENTS)]
@@ -77,11 +77,9 @@ def small_units(monkeypatch):
 
 
 def documents(output):
-    return (
-        "".join(output.marked())
-        .translate(dict.fromkeys(map(ord, "⟦⟧")))
-        .split("<|endoftext|>")[:-1]
-    )
+    """Across units, where `Output.documents` follows one stream."""
+    text = "".join(output.marked()).replace("⟦", "").replace("⟧", "")
+    return text.split(EOS)[:-1]
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -178,7 +176,7 @@ def test_a_field_that_no_record_has_fails_though_the_hook_can_do_without(bench, 
 def test_numbers_and_dates_are_text(bench):
     output = bench.run([{"prompt": "2024-01-02", "completion": 7}], sep_token="\n", **PAIRS)
 
-    assert output.marked() == ["2024-01-02\n⟦7<|endoftext|>⟧"]
+    assert output.marked() == [f"2024-01-02\n⟦7{EOS}⟧"]
 
 
 def test_files_are_read_in_order_and_the_rest_are_listed(bench):
