@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import boto3
 from botocore.config import Config
+from botocore.handlers import add_expect_header
 
 from silo.aws.bucket import Folder
 from silo.aws.bus import Bus
@@ -71,6 +72,8 @@ class Cloud:
             aws_secret_access_key=store.secret_access_key.get_secret_value(),
             config=_s3_config(on_aws=False),
         )
+        # The store may be far away, and asking leave to send costs every PUT a round trip.
+        client.meta.events.unregister("before-call.s3", add_expect_header)
         return Folder(client, store.bucket) / "datasets"
 
     @cached_property

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from email.utils import parsedate_to_datetime
 from hashlib import md5
 from typing import TYPE_CHECKING
-from urllib.parse import quote, urlencode
+from urllib.parse import quote, urlencode, urlsplit
 
 from botocore.auth import S3SigV4Auth
 from botocore.awsrequest import AWSRequest
@@ -33,6 +33,10 @@ class Bucket:
     def __init__(self, spec: BucketSource, keys: Keys, web: "Web", patient: bool = True) -> None:
         self._spec, self._web, self._patient = spec, web, patient
         self._url = _bucket_url(spec)
+        # The signer would spend a twentieth of a small file's time on finding the host again.
+        self._signed = {"Host": urlsplit(self._url).netloc.lower()}
+        if spec.requester_pays:
+            self._signed["x-amz-request-payer"] = "requester"
         self._etags_are_md5 = spec.endpoint is None
         self._unlike_etag: list[str] = []
         # Without keys, requests go unsigned. Nothing here can reach for the Lambda's own.
@@ -119,10 +123,8 @@ class Bucket:
     async def _get(
         self, url: str, headers: Mapping[str, str], limit: int, amz: Mapping[str, str] | None = None
     ) -> Reply:
-        payer = {"x-amz-request-payer": "requester"} if self._spec.requester_pays else {}
-
         def signed() -> dict[str, str]:
-            request = AWSRequest("GET", url, headers={**payer, **(amz or {})})
+            request = AWSRequest("GET", url, headers={**self._signed, **(amz or {})})
             if self._signer:
                 self._signer.add_auth(request)
             return {**headers, **dict(request.headers.items())}

@@ -16,6 +16,7 @@ from yarl import URL
 from silo.model.errors import Invalid, Unavailable
 from silo.sources.base import Reply
 from silo.sources.tasks import abandon
+from silo.store.chunks import CHUNK_BYTES
 
 T = TypeVar("T")
 IN_FLIGHT = 256
@@ -54,7 +55,10 @@ class Web:
             nonlocal held
             task, length = pending.popleft()
             held -= length
-            return task.result() if task.done() else self._loop.run_until_complete(task)
+            # Before a body that takes long to pack, the loop sends the requests that wait.
+            if task.done() and length < CHUNK_BYTES:
+                return task.result()
+            return self._loop.run_until_complete(task)
 
         try:
             for item in items:

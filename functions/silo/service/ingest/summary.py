@@ -21,7 +21,7 @@ OTHER = "other"
 def summarise(cloud: Cloud, manifest: Manifest, previous: Version | None) -> Summary:
     if previous:
         with suppress(Damaged):  # Damage to an old version must not keep a new one out.
-            return _count(manifest_of(cloud, previous).chunks(), manifest, previous.number)
+            return _count(manifest_of(cloud, previous).unchecked(), manifest, previous.number)
     return _count((), manifest, None)
 
 
@@ -29,7 +29,7 @@ def _count(old: Iterable[Chunk], manifest: Manifest, since: int | None) -> Summa
     files: Counter[str] = Counter()
     sizes: Counter[str] = Counter()
     changes: Counter[str | None] = Counter()
-    for before, after in paired_files(old, manifest.chunks()):
+    for before, after in paired_files(old, manifest.unchecked()):
         changes[change_of(before, after)] += 1
         if after and after.kind != "dir":
             suffix = _suffix(after.path)
