@@ -12,6 +12,7 @@ import itertools
 import json
 import mmap
 import os
+import shlex
 import statistics
 import subprocess
 import time
@@ -29,7 +30,13 @@ RCLONE = (
 S5CMD = "s5cmd --log error --numworkers 256"
 
 
+def is_peer(name):
+    return not name.startswith("silo")
+
+
 class Bench:
+    """One workload."""
+
     def __init__(self, scratch, minio, stack, runs):
         self.scratch, self.minio, self.shell, self.runs = scratch, minio, stack.shell, runs
         self.stack = stack
@@ -51,21 +58,24 @@ class Bench:
         self.source = f"source/{name}"
         WORKLOADS[name](self.tree, count)
         self.publish(self.tree)
-        self.totals = [p.stat().st_size for p in self.tree.rglob("*") if p.is_file()]
-        many = len(self.totals) > 100
+        many = len(self.sizes) > 100
         self.rclone = RCLONE + (
             " --transfers 256 --s3-no-head-object" if many else " --transfers 8"
         )
-        self.dataset = self.stored(self.minio.import_with(self.shell, *self.importing(name)))
+        dataset = self.stored(self.minio.import_with(self.shell, *self.importing(name)))
+        on_minio = self.scratch / "minio"
+        stored = on_minio / "silo" / "datasets" / dataset["id"]
+        self.inputs = [self.tree, on_minio / self.source, stored]
         print(
-            f"{name}: {len(self.totals):,} files, {sum(self.totals) / 1e6:,.0f} MB, "
-            f"{self.dataset['bytes_stored'] / 1e6:,.0f} MB in packs",
+            f"{name}: {len(self.sizes):,} files, {sum(self.sizes) / 1e6:,.0f} MB, "
+            f"{dataset['bytes_stored'] / 1e6:,.0f} MB in packs",
             flush=True,
         )
 
     def publish(self, folder):
         self.sh(f"{' '.join(FAR)} {S5CMD} cp '{folder}/' s3://{self.source}/")
         self.expected = fingerprint(self.tree)
+        self.sizes = [path.stat().st_size for path in self.tree.rglob("*") if path.is_file()]
 
     def importing(self, name):
         return f"s3://{self.source}", "--name", name, "--wait"
@@ -76,38 +86,41 @@ class Bench:
         ).stdout
 
     def fresh(self):
-        """Nothing is deleted until the end, since a mass delete slows whoever writes next."""
+        """Nothing is deleted until the workload ends: a mass delete slows whoever writes next."""
         return f"run-{next(self.numbers)}"
 
-    def race(self, case, contenders, before=lambda run: None):
-        """A contender readies itself and returns what to time, and how to check its result."""
+    def race(self, case, contenders):
         times = {name: [] for name in contenders}
-        for run in range(self.runs):
-            before(run)
-            for name, ready in contenders.items():
-                best = min((t[0] for n, t in times.items() if t and n[:4] != "silo"), default=0)
-                if run and name[:4] != "silo" and times[name][0] >= 1.25 * best:
-                    continue
-                work, check = ready()
-                self.settle()
-                started = time.perf_counter()
-                result = work()
-                times[name].append(time.perf_counter() - started)
-                check(result)
+        for _ in range(self.runs):
+            self.turn(contenders, times)
         self.report(case, times)
 
+    def turn(self, contenders, times):
+        """A contender readies itself and returns what to time, and how to check its result."""
+        best = min((t[0] for name, t in times.items() if t and is_peer(name)), default=0)
+        for name, ready in contenders.items():
+            if is_peer(name) and times[name] and times[name][0] >= 1.25 * best:
+                continue
+            work, check = ready()
+            self.settle()
+            started = time.perf_counter()
+            result = work()
+            times[name].append(time.perf_counter() - started)
+            check(result)
+
     def settle(self):
-        """A virtual machine may hand free memory back to its host, and whoever touches it next pays
-        seconds for each gigabyte. So that is paid here, before each contender."""
+        """A virtual machine may hand idle memory back to its host, cached files and all. Getting it
+        back takes seconds, so that is done here, before each contender."""
+        self.sh(f"find {shlex.join(map(str, self.inputs))} -type f -exec cat {{}} + >/dev/null")
         os.sync()
-        mmap.mmap(-1, 2 * sum(self.totals), mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
+        mmap.mmap(-1, 2 * sum(self.sizes), mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
 
     def report(self, case, times):
         medians = {name: statistics.median(runs) for name, runs in times.items()}
-        peers = [seconds for name, seconds in medians.items() if name[:4] != "silo"]
+        peers = [seconds for name, seconds in medians.items() if is_peer(name)]
         for name, runs in times.items():
             ratio = (
-                f"{min(peers) / medians[name]:5.2f}x" if peers and name[:4] == "silo" else " " * 6
+                f"{min(peers) / medians[name]:5.2f}x" if peers and not is_peer(name) else " " * 6
             )
             each = " ".join(f"{seconds:.2f}" for seconds in runs)
             print(f"  {case:<9} {name:<14} {medians[name]:6.2f} s {ratio}  ({each})", flush=True)
@@ -116,16 +129,16 @@ class Bench:
         assert fingerprint(folder) == self.expected, f"{folder} differs from the source"
 
     def stored(self, dataset):
-        assert (dataset["state"], dataset["files"]) == ("stored", len(self.totals)), dataset
+        assert (dataset["state"], dataset["files"]) == ("stored", len(self.sizes)), dataset
         return dataset
 
     def same_version(self, dataset):
         self.shell.run("dataset", "verify", self.stored(dataset)["id"])
-        assert dataset["bytes"] == self.dataset["bytes"]
+        assert dataset["bytes"] == sum(self.sizes)
 
     def same_objects(self, prefix):
         listed = json.loads(self.sh(f"{' '.join(FAR)} s5cmd --json du 's3://{prefix}/*'"))
-        assert (listed["count"], listed["size"]) == (len(self.totals), self.dataset["bytes"])
+        assert (listed["count"], listed["size"]) == (len(self.sizes), sum(self.sizes))
 
     def cluster(self):
         name = self.fresh()
@@ -160,10 +173,7 @@ class Bench:
         options = (self.tree, "--name", self.fresh(), "--wait")
         return lambda: self.shell.json("dataset", "upload", *options), self.same_version
 
-    def run(self, cases, peers):
-        def race(case, ours, theirs, **options):
-            self.race(case, ours | (theirs if peers else {}), **options)
-
+    def run(self, cases):
         rclone_copy = f"{self.rclone} copy --no-check-dest"
         ours = {"silo pull": self.silo_pull} if "pull" in cases else {}
         if "download" in cases and self.name == "SMALL":
@@ -173,20 +183,24 @@ class Bench:
             "s5cmd": lambda: self.fetch(f"{S5CMD} cp -c 4 -p 32 's3://{self.source}/*'"),
         }
         if ours:
-            race("fetch", ours, fetchers)
+            self.race("fetch", ours | fetchers)
         if "import" in cases:
-            copier = {"rclone": lambda: self.send(f"{rclone_copy} A:{self.source} B:")}
-            race("import", {"silo import": self.silo_import}, copier)
+            copiers = {
+                "silo import": self.silo_import,
+                "rclone": lambda: self.send(f"{rclone_copy} A:{self.source} B:"),
+            }
+            self.race("import", copiers)
         if "upload" in cases and self.name == "SMALL":
             senders = {
+                "silo upload": self.silo_upload,
                 "rclone": lambda: self.send(f"{rclone_copy} {self.tree} B:"),
                 "s5cmd": lambda: self.send(f"{S5CMD} cp {self.tree}/ s3://"),
             }
-            race("upload", {"silo upload": self.silo_upload}, senders)
+            self.race("upload", senders)
         if "memory" in cases:
             self.memory()
         if "changed" in cases and self.name == "SMALL":
-            self.changed(race, peers)
+            self.changed()
 
     def memory(self):
         cluster = self.cluster()
@@ -199,42 +213,38 @@ class Bench:
         worker = max(map(peak_megabytes, copy_workers(self.stack.folder)))
         print(f"  peak memory: the agent {peak:.0f} MB, a copy worker so far {worker:.0f} MB")
 
-    def changed(self, race, peers):
+    def changed(self):
         """Each contender holds the last state, and catches up after 1% of the files change."""
         cluster, mirror = self.cluster(), f"copies/{self.fresh()}"
         self.shell.run("pull", self.name, env=cluster)
+        self.sh(f"{' '.join(FAR)} {S5CMD} cp 's3://{self.source}/*' s3://{mirror}/")
+        self.inputs.append(self.scratch / "minio" / mirror)
         folders = {peer: self.scratch / self.fresh() for peer in ("rclone", "s5cmd")}
-        if peers:
-            self.sh(f"{' '.join(FAR)} {S5CMD} cp 's3://{self.source}/*' s3://{mirror}/")
-            for folder in folders.values():
-                self.sh(f"cp -r {self.tree} {folder}")
-        imports = {"silo import": [], **({"rclone": []} if peers else {})}
+        for folder in folders.values():
+            self.sh(f"cp -r {self.tree} {folder}")
         sync = f"{self.rclone} sync --update A:{self.source}"
-
-        def change(run):
-            copies = self.scratch / self.fresh()
-            change_one_percent(self.tree, copies, run)
-            self.publish(copies)
-            started = time.perf_counter()
-            self.dataset = self.stored(
-                self.minio.import_with(self.shell, *self.importing(self.name))
-            )
-            imports["silo import"].append(time.perf_counter() - started)
-            if peers:
-                started = time.perf_counter()
-                self.sh(f"{sync} B:{mirror}")
-                imports["rclone"].append(time.perf_counter() - started)
-                self.same_objects(mirror)
-
-        syncers = {
+        importers = {
+            "silo import": lambda: self.silo_import(self.name),
+            "rclone": lambda: self.send(f"{sync} B:", mirror),
+        }
+        fetchers = {
+            "silo pull": lambda: self.silo_pull(cluster),
             "rclone": lambda: self.fetch(sync, folders["rclone"]),
             "s5cmd": lambda: self.fetch(f"{S5CMD} sync 's3://{self.source}/*'", folders["s5cmd"]),
         }
-        race("1% fetch", {"silo pull": lambda: self.silo_pull(cluster)}, syncers, before=change)
+        imports, fetches = {name: [] for name in importers}, {name: [] for name in fetchers}
+        for run in range(self.runs):
+            copies = self.scratch / self.fresh()
+            change_one_percent(self.tree, copies, run)
+            self.publish(copies)
+            self.turn(importers, imports)
+            self.turn(fetchers, fetches)
         self.report("1% import", imports)
+        self.report("1% fetch", fetches)
         fetched = list(self.shell.json("cache", "list", "--cluster", cluster["SILO_ROOT"].name))
-        share = min(cache["bytes_fetched"] for cache in fetched) / self.dataset["bytes"]
-        read = self.dataset["bytes_copied"] / self.dataset["bytes"]
+        version = self.shell.json("dataset", "show", self.name)
+        share = min(cache["bytes_fetched"] for cache in fetched) / version["bytes"]
+        read = version["bytes_copied"] / version["bytes"]
         print(f"  1% changed: the import read {read:.1%} of the bytes, the cluster {share:.1%}")
 
 
@@ -244,13 +254,12 @@ def main():
     parser.add_argument("--cases", nargs="+", default=CASES, choices=CASES)
     parser.add_argument("--files", type=int, default=100_000, help="in SMALL")
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
-    with rig() as (scratch, minio, stack):
-        bench = Bench(scratch, minio, stack, options.runs)
-        for name in options.workloads:
+    for name in options.workloads:
+        with rig() as (scratch, minio, stack):
+            bench = Bench(scratch, minio, stack, options.runs)
             bench.load(name, options.files)
-            bench.run(options.cases, peers=not options.no_peers)
+            bench.run(options.cases)
 
 
 if __name__ == "__main__":

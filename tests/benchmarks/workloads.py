@@ -50,7 +50,7 @@ def mixed(folder, count):
     shutil.copytree(sysconfig.get_path("purelib"), folder, ignore=skipped)
 
 
-WORKLOADS = {"SMALL": small, "TEXT": text, "LARGE": large, "MIXED": mixed}
+WORKLOADS = {"LARGE": large, "TEXT": text, "MIXED": mixed, "SMALL": small}
 
 
 def change_one_percent(folder, copies, seed):
