@@ -54,10 +54,9 @@ class Meter:
 
     def to_api(self, request):
         path = urlsplit(request.path).path
-        route = next(
-            r for r in all_routes(app) if r.method == request.command and r.rule.match(path)
-        )
-        with self._one_at_a_time, self.measuring(f"{route.method} {route.path}"):
+        routes = (r for r in all_routes(app) if r.method == request.command and r.rule.match(path))
+        name = f"{request.command} {next((route.path for route in routes), path)}"
+        with self._one_at_a_time, self.measuring(name):
             return self._forward(request, "api")
 
     def to_table(self, request):

@@ -1,6 +1,6 @@
 """The chapters of the breadth benchmark. Each makes what it needs, and then uses it.
 
-The small input is 10 of each thing, 2 clusters, and 1,000 files of 1 kB in a version.
+The small input is 5 of each thing, 2 clusters, and 500 files of 1 kB in a version.
 """
 
 import json
@@ -73,7 +73,7 @@ def accounts(bench):
 def imports(bench):
     sdk, store = bench.sdk, bench.enter_context(FakeStore())
     store.objects = _files(bench)
-    bench.hub.commit(dict(list(store.objects.items())[: 10 * bench.scale]))
+    bench.hub.commit(dict(list(store.objects.items())[: 5 * bench.scale]))
     sdk.datasets.wait(sdk.imports.from_hub("hf://datasets/acme/corpus"))
     sdk.imports.inbox("by-sdk")
     bench.run(f"""
@@ -109,7 +109,7 @@ def datasets(bench):
     folder = write_tree(bench.folder / "data", _files(bench))
     first = silo.datasets.wait(sdk.uploads.from_folder(folder))
     bench.run("dataset upload data --name again --wait")
-    for path in list(folder.glob("0/*"))[: 10 * bench.scale]:
+    for path in list(folder.glob("0/*"))[: 5 * bench.scale]:
         path.write_bytes(b"changed")
     silo.datasets.wait(silo.uploads.from_folder(folder))
     sdk.datasets.get("data")
@@ -149,9 +149,9 @@ def clusters(bench):
     sdk.clusters.register("sdk")
     sdk.clusters.get("gpu")
     sdk.clusters.list()
-    sdk.clusters.configure("gpu", max_bytes="1 TB")
-    sdk.clusters.share("gpu", "guest")
-    sdk.clusters.unshare("gpu", "guest")
+    sdk.clusters.configure("gpu", max_bytes=10**12)
+    sdk.clusters.share("sdk", "guest")
+    sdk.clusters.unshare("sdk", "guest")
     sdk.caches.transfers("cached")
     sdk.caches.add("cached", names, follow=True)
     sdk.caches.following("cached")
@@ -167,8 +167,8 @@ def clusters(bench):
         cluster list
         cluster show gpu
         cluster set gpu --max-bytes none
-        cluster share gpu --with guest
-        cluster unshare gpu --with guest
+        cluster share command --with guest
+        cluster unshare command --with guest
         cache add cached --cluster gpu --wait
         cache list
         cache pin cached --cluster gpu
@@ -250,18 +250,16 @@ def results(bench):
     _get(bench, "/v1/results/sdk/zip")
     sdk.results.delete("sdk")
     write_tree(bench.folder, {"job.isc": JOB})
-    script = """
-        stage job.isc
-        run job.isc
+    run = json.loads(bench.run("stage job.isc\nrun job.isc --json"))["id"]
+    bench.run(f"""
         results push job --experiment pushed
         results list
-        results show command
-        results get command
+        results show {run}
+        results get {run}
         results find trainer/results
         results prune
-        results delete command --yes
-    """
-    bench.run(script, env={"SILO_RUN_ID": "command"})
+        results delete {run} --yes
+    """)
 
 
 def prepare(bench):
@@ -336,11 +334,11 @@ CHAPTERS = {
 
 
 def _each(bench):
-    return range(10 * bench.scale)
+    return range(5 * bench.scale)
 
 
 def _files(bench):
-    return {f"{n // 1000}/{n}.bin": noise(1000, n) for n in range(1000 * bench.scale)}
+    return {f"{n // 500}/{n}.bin": noise(1000, n) for n in range(500 * bench.scale)}
 
 
 def _upload(bench, name, files):
