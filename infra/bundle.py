@@ -47,9 +47,8 @@ def build(
     for name in CLIENT_SIDE:
         _remove(ours / name)
     _compile(ours, target, python)
-    if (
-        size := sum(file.stat().st_size for file in target.rglob("*") if file.is_file())
-    ) > MAX_BYTES:
+    size = sum(file.stat().st_size for file in target.rglob("*") if file.is_file())
+    if size > MAX_BYTES:
         sys.exit(f"{target} takes {size:,} bytes, and Lambda allows {MAX_BYTES:,}.")
     return target
 
@@ -84,4 +83,7 @@ def _lambdas_python() -> str | None:
 
 
 def _remove(path: Path) -> None:
-    shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)

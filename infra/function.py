@@ -21,6 +21,12 @@ ONE_VCPU = 1769
 WORKER_SECONDS = 900
 
 
+def allowing(service: str, actions: str, *resources: str) -> iam.PolicyStatement:
+    """`actions` are separated by spaces."""
+    names = [f"{service}:{action}" for action in actions.split()]
+    return iam.PolicyStatement(actions=names, resources=[*resources])
+
+
 class WorkQueue(Construct):
     def __init__(self, scope: Construct, name: str) -> None:
         super().__init__(scope, f"{name.title()}Queue")
@@ -98,8 +104,7 @@ class Function(Construct):
         self.allow("dynamodb", "GetItem BatchGetItem Query", storage.table.table_arn)
 
     def allow(self, service: str, actions: str, *resources: str) -> Self:
-        names = [f"{service}:{action}" for action in actions.split()]
-        self.function.add_to_role_policy(iam.PolicyStatement(actions=names, resources=[*resources]))
+        self.function.add_to_role_policy(allowing(service, actions, *resources))
         return self
 
     def setting(self, name: str, value: str) -> Self:
@@ -121,16 +126,14 @@ class Function(Construct):
     def silo(self, actions: str, *folders: str) -> Self:
         """Access to those folders of every dataset."""
         if secret := self._storage.silo_secret:
-            return self.setting("store_secret", secret).allow(
-                "secretsmanager", "GetSecretValue", secret
-            )
+            self.setting("store_secret", secret)
+            return self.allow("secretsmanager", "GetSecretValue", secret)
         keys = [f"datasets/*/{folder}/*" for folder in folders]
         return self._objects("bucket", self._storage.silo, actions, keys)
 
     def work(self, actions: str, *folders: str) -> Self:
-        return self._objects(
-            "work_bucket", self._storage.work, actions, [f"{folder}/*" for folder in folders]
-        )
+        keys = [f"{folder}/*" for folder in folders]
+        return self._objects("work_bucket", self._storage.work, actions, keys)
 
     def keys(self, action: str) -> Self:
         key = self._storage.key.key_arn

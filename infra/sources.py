@@ -6,7 +6,7 @@ from aws_cdk import aws_iam as iam
 from aws_cdk import aws_s3 as s3
 from constructs import Construct
 
-from infra.function import Function, WorkQueue
+from infra.function import Function, WorkQueue, allowing
 
 
 class Sources(Construct):
@@ -28,31 +28,17 @@ class Sources(Construct):
 
         # Each session of this role is narrowed to one dataset's prefix.
         depositor = self._role("Inbox", functions)
-        depositor.add_to_policy(
-            iam.PolicyStatement(actions=["s3:ListBucket"], resources=[inbox.bucket_arn])
-        )
-        on_objects = (
-            "GetObject PutObject DeleteObject AbortMultipartUpload ListMultipartUploadParts"
-        )
-        depositor.add_to_policy(
-            iam.PolicyStatement(
-                actions=[f"s3:{action}" for action in on_objects.split()],
-                resources=[inbox.arn_for_objects("*")],
-            )
-        )
+        depositor.add_to_policy(allowing("s3", "ListBucket", inbox.bucket_arn))
+        actions = "GetObject PutObject DeleteObject AbortMultipartUpload ListMultipartUploadParts"
+        depositor.add_to_policy(allowing("s3", actions, inbox.arn_for_objects("*")))
         # Users' trust policies name this one principal, which outlives changes to the functions.
         reader = self._role("Reader", functions)
-        reader.add_to_policy(
-            iam.PolicyStatement(
-                actions=["sts:AssumeRole"], resources=[f"arn:{Aws.PARTITION}:iam::*:role/*"]
-            )
-        )
+        reader.add_to_policy(allowing("sts", "AssumeRole", f"arn:{Aws.PARTITION}:iam::*:role/*"))
         for function in functions:
             function.allow("sts", "AssumeRole", depositor.role_arn, reader.role_arn)
             function.setting("inbox_bucket", inbox.bucket_name)
-            function.setting("inbox_role", depositor.role_arn).setting(
-                "reader_role", reader.role_arn
-            )
+            function.setting("inbox_role", depositor.role_arn)
+            function.setting("reader_role", reader.role_arn)
 
     def _role(self, id: str, functions: tuple[Function, ...]) -> iam.Role:
         trusted = (iam.ArnPrincipal(function.role.role_arn) for function in functions)

@@ -132,11 +132,15 @@ def _methods(part):
     return [name for name, _ in inspect.getmembers(part, inspect.ismethod) if name[0] != "_"]
 
 
-def everything():
+def missed(timed):
     silo = Silo("http://127.0.0.1", "unused")
-    yield from (path for path, _ in commands())
-    yield from (f"{part}.{name}" for part in _sdk_parts() for name in _methods(getattr(silo, part)))
-    yield from (f"{route.method} {route.path}" for route in all_routes(app))
+    everything = [
+        *(path for path, _ in commands()),
+        *(f"{part}.{name}" for part in _sdk_parts() for name in _methods(getattr(silo, part))),
+        *(f"{route.method} {route.path}" for route in all_routes(app)),
+    ]
+    covered = [f"{name} " for name in (*timed, *UNTIMED)]  # A command is followed by its options.
+    return [name for name in everything if not any(c.startswith(f"{name} ") for c in covered)]
 
 
 def measure(chapters, scale):
@@ -167,9 +171,8 @@ def main(chapters):
     show(small, tenfold)
     if not chapters:
         print(*(f"Not timed: {name}. {reason}" for name, reason in UNTIMED.items()), sep="\n")
-        covered = [f"{name} " for name in (*small.keys() & tenfold.keys(), *UNTIMED)]
-        if missed := [n for n in everything() if not any(c.startswith(f"{n} ") for c in covered)]:
-            sys.exit(f"Neither timed nor excused: {', '.join(missed)}")
+        if untimed := missed(small.keys() & tenfold.keys()):
+            sys.exit(f"Neither timed nor excused: {', '.join(untimed)}")
 
 
 if __name__ == "__main__":

@@ -172,6 +172,7 @@ def clusters(bench):
         cache add cached --cluster gpu --wait
         cache list
         cache pin cached --cluster gpu
+        cache following cached
         cache unfollow cached --cluster gpu
         cache verify cached
         path cached

@@ -1,6 +1,6 @@
 """How a folder's page and a version's summary grow from 100,000 files to a million.
 
-Run it with: python -m tests.benchmarks.browse
+python -m tests.benchmarks.browse
 """
 
 import time

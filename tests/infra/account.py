@@ -12,7 +12,7 @@ from pathlib import Path
 
 import boto3
 
-from silo.local.process import REGION, _settings
+from silo.local.process import REGION, emulator_settings
 
 ROOT_KEYS = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test"}
 
@@ -58,7 +58,7 @@ def emulated_account(folder, **settings):
         ours = {"AUTH": "true", "PERSIST_STATE": "0", "S3_PERSIST": "0", **ROOT_KEYS, **settings}
         with subprocess.Popen(
             [sys.executable, "-P", script, str(listener.fileno()), folder / "decisions"],
-            env=os.environ | _settings(folder, port) | ours,
+            env=os.environ | emulator_settings(folder, port) | ours,
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,

@@ -1,6 +1,7 @@
 """Records and writes, spelled as DynamoDB wants them."""
 
 from collections.abc import Mapping
+from functools import cache
 from string import Formatter
 from typing import Any, TypeVar
 
@@ -19,7 +20,7 @@ class _Deserializer(TypeDeserializer):
         return int(value)
 
 
-def attribute(value: object) -> Any:
+def _attribute(value: object) -> Any:
     return TypeSerializer().serialize(msgspec.to_builtins(value))
 
 
@@ -42,7 +43,7 @@ def key_prefix(template: str, fields: Mapping[str, object]) -> str:
 
 def to_item(record: Record) -> Item:
     fields = msgspec.structs.asdict(record)
-    item = {name: attribute(value) for name, value in fields.items() if value is not None}
+    item = {name: _attribute(value) for name, value in fields.items() if value is not None}
     return item | key_of(type(record), fields) | {"record": {"S": type(record).__name__}}
 
 
@@ -50,10 +51,14 @@ def from_item(kind: type[R], item: Item | None) -> R | None:
     """None for an expired item too, since the table may keep those for days."""
     if item is None:
         return None
-    fields = {name: _Deserializer().deserialize(value) for name, value in item.items()}
-    unset = {f.name: None for f in msgspec.structs.fields(kind) if f.required}
-    record = msgspec.convert(unset | fields, kind)
+    record = msgspec.convert(_unset(kind) | _Deserializer().deserialize({"M": item}), kind)
     return None if record.expires is not None and record.expires <= now() else record
+
+
+@cache
+def _unset(kind: type[Record]) -> dict[str, None]:
+    """An item leaves out what is None, even where the field has no default."""
+    return {field.name: None for field in msgspec.structs.fields(kind) if field.required}
 
 
 def to_request(write: Write) -> tuple[str, Item]:
@@ -94,7 +99,7 @@ class _Words:
 
     def value(self, value: object) -> str:
         placeholder = f":v{len(self.values)}"
-        self.values[placeholder] = attribute(value)
+        self.values[placeholder] = _attribute(value)
         return placeholder
 
     def all_of(self, when: Fields, exists: bool = False) -> str:

@@ -27,8 +27,7 @@ class Table:
         wanted = key_of(kind, key)
         if not all(0 < len(part["S"].encode()) <= MAX_SORT_KEY_BYTES for part in wanted.values()):
             return None
-        reply = self._client.get_item(TableName=self._name, Key=wanted, ConsistentRead=True)
-        return from_item(kind, reply.get("Item"))
+        return self._get(kind, wanted)
 
     def get_many(self, kind: type[R], keys: Iterable[Mapping[str, object]]) -> list[R]:
         """Those that exist, in no order."""
@@ -104,9 +103,7 @@ class Table:
             },
         ):
             for hit in page["Items"]:
-                key: Item = {"pk": hit["pk"], "sk": hit["sk"]}
-                reply = self._client.get_item(TableName=self._name, Key=key, ConsistentRead=True)
-                record = from_item(kind, reply.get("Item"))
+                record = self._get(kind, {"pk": hit["pk"], "sk": hit["sk"]})
                 if record and record.due is not None and record.due <= until:
                     yield record
 
@@ -124,6 +121,10 @@ class Table:
             else:
                 break
         return True
+
+    def _get(self, kind: type[R], key: Item) -> R | None:
+        reply = self._client.get_item(TableName=self._name, Key=key, ConsistentRead=True)
+        return from_item(kind, reply.get("Item"))
 
     def _send(self, requests: list[tuple[str, Item]]) -> None:
         single: dict[str, Any] = {

@@ -4,7 +4,6 @@ import os
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
 from typing import TYPE_CHECKING
 
 from typer import Exit
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
 
 def demo() -> None:
     """See Silo work, from a bucket to a trained model's zip, on this machine."""
+    from tempfile import TemporaryDirectory, mkdtemp
     from zipfile import ZipFile
 
     with needs_extra("local"):

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import boto3
@@ -20,7 +21,7 @@ def emulator(
 ) -> Iterator[subprocess.Popen[str]]:
     (folder / "tmp").mkdir(exist_ok=True)
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(("AWS_", "SILO_"))}
-    environment = inherited | _settings(folder, listener.getsockname()[1]) | dict(settings)
+    environment = inherited | emulator_settings(folder, listener.getsockname()[1]) | dict(settings)
     with (folder / "service.log").open("w") as log:
         process = subprocess.Popen(
             [sys.executable, "-P", "-m", "silo.local.emulator", str(listener.fileno())],
@@ -38,13 +39,14 @@ def emulator(
         yield process
 
 
+@cache
 def aws_session() -> boto3.Session:
     blank = {"config_file": os.devnull, "credentials_file": os.devnull, "profile": None}
     core = botocore.session.Session({name: (None, None, v, None) for name, v in blank.items()})
     return boto3.Session("local", "local", region_name=REGION, botocore_session=core)
 
 
-def _settings(folder: Path, port: int) -> dict[str, str]:
+def emulator_settings(folder: Path, port: int) -> dict[str, str]:
     bypass = ",".join(filter(None, [os.environ.get("no_proxy"), "127.0.0.1,localhost"]))
     return {
         "GATEWAY_PORT": "0",  # Only a part of queues' names, which must outlast a change of port.

@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import os
 import shlex
 import shutil
 import socket
@@ -43,7 +44,6 @@ class LocalStack:
     silo: Silo
     root: Root
     env: dict[str, str]
-    outputs: dict[str, str]
     process: subprocess.Popen[str]
 
 
@@ -60,21 +60,12 @@ def local_stack(
         saved.port = listener.getsockname()[1]
         url = f"http://127.0.0.1:{saved.port}"
         process = running.enter_context(emulator(folder, listener, settings))
-        aws = aws_session()
-        outputs = deploy(aws, url)
+        outputs = deploy(aws_session(), url)
         print(outputs["ApiId"], file=process.stdin)
-        functions = aws.client("lambda", endpoint_url=url)
-
-        def invoke(function: str, event: object) -> Any:
-            reply = functions.invoke(FunctionName=outputs[function], Payload=json.dumps(event))
-            if "FunctionError" in reply:
-                raise SiloError(f"The local service did not start. See {folder / 'service.log'}.")
-            return json.load(reply["Payload"])
-
-        if saved.token:
-            invoke("SweepFunction", {"everything": True})
+        if saved.token:  # Queues are not saved, so unfinished work must be sent again.
+            _invoke(folder, url, outputs["SweepFunction"], {"everything": True})
         if not _works(url, saved.token):
-            saved.token = invoke("BootstrapFunction", OPERATOR)["token"]
+            saved.token = _invoke(folder, url, outputs["BootstrapFunction"], OPERATOR)["token"]
         silo, root = Silo(url, saved.token, OPERATOR["org"]), Root(folder / "root")
         saved.cluster_token = _cluster_token(silo, root, saved.cluster_token)
         write_atomically(folder / "local.json", msgspec.json.encode(saved), 0o600)
@@ -87,7 +78,7 @@ def local_stack(
         }
         exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in env.items())
         write_atomically(folder / "env", exports.encode(), 0o600)
-        yield LocalStack(silo, root, env, outputs, process)
+        yield LocalStack(silo, root, env, process)
 
 
 @contextmanager
@@ -110,11 +101,10 @@ def agent_thread(keeper: Keeper) -> Iterator[None]:
 @contextmanager
 def _opened(folder: Path, store: str | None) -> Iterator[_Saved]:
     folder.mkdir(parents=True, exist_ok=True)
-    if not (folder / "lock").exists() and (
-        ours := {"env", "tmp"} & {p.name for p in folder.iterdir()}
-    ):
+    taken = [name for name in ("env", "tmp") if os.path.lexists(folder / name)]
+    if taken and not (folder / "lock").exists():
         raise Conflict(
-            f"{folder} holds {min(ours)!r}, which would be replaced. Choose another --dir."
+            f"{folder} holds {taken[0]!r}, which would be replaced. Choose another --dir."
         )
     with (folder / "lock").open("w") as lock:
         try:
@@ -140,6 +130,14 @@ def _listen(asked: int | None, last: int) -> socket.socket:
         if asked or not last:
             raise Conflict(f"Cannot listen on port {asked}. Choose another --port.") from error
         return _listen(None, 0)
+
+
+def _invoke(folder: Path, url: str, function: str, event: object) -> Any:
+    functions = aws_session().client("lambda", endpoint_url=url)
+    reply = functions.invoke(FunctionName=function, Payload=json.dumps(event))
+    if "FunctionError" in reply:
+        raise SiloError(f"The local service did not start. See {folder / 'service.log'}.")
+    return json.load(reply["Payload"])
 
 
 def _works(url: str, token: str) -> bool:

@@ -3,11 +3,11 @@
 import logging
 import time
 from collections import Counter
-from functools import partialmethod
+from functools import lru_cache, partialmethod
 from typing import Any
 
 from ministack.core import lambda_runtime
-from ministack.services import lambda_svc, sqs
+from ministack.services import dynamodb, lambda_svc, sqs
 
 WARM = {"api": 2, "plan": 1, "copy": 2, "dispatch": 1}
 """The processes that an import needs, by handler."""
@@ -22,6 +22,10 @@ def apply() -> None:
         lambda_runtime.Worker._drain_stderr_bounded, first_line_wait=0.005, idle_confirm=0.001
     )
     lambda_runtime._LOCAL_WORKER_TTL = 3600
+    # A query parses its condition again for each item of the partition.
+    tokens = lru_cache(1000)(dynamodb._tokenize)
+    dynamodb._tokenize = lambda expression: list(tokens(expression))
+    dynamodb._condition_syntax_error = lru_cache(1000)(dynamodb._condition_syntax_error)
     # It would keep every function's log in memory, and print only the workers'.
     lambda_svc._emit_lambda_logs = _print_log
     lambda_svc.logger.setLevel(logging.ERROR)
