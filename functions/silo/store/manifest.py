@@ -63,7 +63,7 @@ def write_shard(chunks: list[Chunk], put: Put) -> Shard:
 def read_shard(name: str, get: Get) -> list[Chunk]:
     try:
         text = io.BytesIO()
-        with zstandard.ZstdDecompressor().stream_reader(_verified(name, get)) as stream:
+        with zstandard.ZstdDecompressor().stream_reader(verified(name, get)) as stream:
             while (block := stream.read(1 << 20)) and text.tell() <= MAX_SHARD_BYTES:
                 text.write(block)
         text.seek(0)
@@ -104,7 +104,7 @@ class Manifest:
 
     def __init__(self, name: str, get: Get) -> None:
         self.name, self.get = name, get
-        data = _verified(name, get)
+        data = verified(name, get)
         if (found := _decode(data, _Versioned).format) != FORMAT:
             raise SiloError(f"This manifest has format {found}. Upgrade Silo to read it.")
         self.index = _decode(data, Index)
@@ -141,7 +141,7 @@ class Manifest:
         return max(0, bisect_right(self._starts, wanted) - 1)
 
 
-def _verified(name: str, get: Get) -> bytes:
+def verified(name: str, get: Get) -> bytes:
     data = get(name)
     if digest(data) != name:
         raise Damaged(f"Manifest object {name} does not match its hash.")

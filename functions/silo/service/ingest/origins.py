@@ -1,21 +1,22 @@
 """Opens a version's source, with whatever keys that takes."""
 
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from silo.aws.bucket import Folder
 from silo.aws.cloud import Cloud
 from silo.aws.roles import folder_policy
 from silo.model.datasets import Version
 from silo.model.sources import BucketSource, HubSource, InboxSource, Keys, ListedSource
-from silo.service.catalog.datasets import manifest_of
 from silo.service.ingest import roles
 from silo.sources.base import Source
 from silo.sources.bucket import Bucket
 from silo.sources.hub import Hub
 from silo.sources.inbox import Delivery
-from silo.store.manifest import Manifest
+from silo.store.manifest import Manifest, verified
 from silo.store.parts import Entry
 from silo.store.paths import path_for
 
@@ -45,9 +46,10 @@ def open_hub(cloud: Cloud, version: Version, spec: HubSource) -> Hub:
 def base_of(cloud: Cloud, version: Version) -> tuple[Manifest | None, bool]:
     """The version before, and whether its stamps hold: two stores may use one for other bytes."""
     base = cloud.table.get(Version, id=version.base or "")
-    if base is None:
+    if base is None or base.manifest is None:
         return None, False
-    return manifest_of(cloud, base), base.source.location == version.source.location
+    manifest = Manifest(base.manifest, partial(_remembered, cloud.manifests(base.dataset)))
+    return manifest, base.source.location == version.source.location
 
 
 def held_already(cloud: Cloud, version: Version, entries: Sequence[Entry]) -> set[str]:
@@ -85,6 +87,12 @@ def web(cloud: Cloud) -> "Web":
     from silo.sources.web import shared_web
 
     return shared_web(cloud.settings.local)
+
+
+@lru_cache(8)
+def _remembered(manifests: Folder, name: str) -> bytes:
+    """A worker's next part needs the same index, and often the same shard."""
+    return verified(name, manifests.get)
 
 
 def _keys(cloud: Cloud, version: Version) -> Keys:
