@@ -26,11 +26,18 @@ def opened(folder: Path) -> Iterator[int]:
 
 def sync(folder: Path) -> None:
     """Makes all that was written durable. One call is far cheaper than an fsync per file."""
-    if sys.platform != "linux":
-        os.sync()
-        return
+    with synced(folder):
+        pass
+
+
+@contextmanager
+def synced(folder: Path) -> Iterator[None]:
+    """Syncs at the end. That raises any failed write since the start, whoever saw it first."""
     with opened(folder) as descriptor:
-        if _libc.syncfs(descriptor):
+        yield
+        if sys.platform != "linux":
+            os.sync()
+        elif _libc.syncfs(descriptor):
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), str(folder))
 
 

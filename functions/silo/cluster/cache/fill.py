@@ -15,6 +15,7 @@ from silo.cluster.cache.reuse import Reuse
 from silo.cluster.cache.room import PROMISE, Room
 from silo.cluster.cache.root import HOLDS, Cached, Label, Root
 from silo.cluster.cache.usage import Usage
+from silo.cluster.ticker import every
 from silo.model.clusters import CacheInfo
 from silo.model.errors import SiloError
 from silo.model.text import size
@@ -22,6 +23,8 @@ from silo.store import disk
 from silo.store.manifest import Get, Manifest
 from silo.store.reader import Packs
 from silo.store.tree import TreeWriter
+
+SYNC_SECONDS = 1
 
 
 def fill(
@@ -47,9 +50,11 @@ def fill(
         tree = TreeWriter(
             staging / "data", packs, advance, read_only=True, donor=donor and donor.data
         )
-        tree.write(manifest.chunks(), reuse.link if reuse else iter)
-        tree.protect()
-        _seal(staging, label)
+        # Early syncs keep the disk at work on small files, so that little is left for the last.
+        with disk.synced(staging), every(SYNC_SECONDS, lambda: disk.sync(staging)):
+            tree.write(manifest.chunks(), reuse.link if reuse else iter)
+            tree.protect()
+            _seal(staging, label)
     others = root.trees(cache.dataset)
     if reuse and donor in others:
         taken = usage.measure(others) + (whole - reuse.shared)
@@ -87,7 +92,6 @@ def _seal(staging: Path, label: Label) -> None:
     (staging / HOLDS).chmod(0o1777)
     (staging / "cache.json").write_bytes(msgspec.json.encode(label))
     staging.chmod(0o755)
-    disk.sync(staging)
 
 
 def _donor(root: Root, cache: CacheInfo) -> Cached | None:
