@@ -157,7 +157,7 @@ def clusters(bench):
     sdk.caches.following("cached")
     sdk.caches.unfollow("cached", names[0])
     bench.run("pull cached")
-    sdk.caches.wait(silo.caches.add("cached", ["gpu"], follow=True))
+    silo.caches.add("cached", ["gpu"], follow=True)
     sdk.caches.list()
     sdk.caches.locate("cached")
     sdk.caches.pin("cached", "gpu")
@@ -189,7 +189,7 @@ def clusters(bench):
     with bench.meter.measuring("silo agent (until a cache is filled)"):
         agent = bench.shell.start("agent", stderr=subprocess.DEVNULL)
         bench.callback(agent.kill)
-        silo.caches.wait(wanted)
+        sdk.caches.wait(wanted)
     bench.run("doctor")
     sdk.clusters.revoke("gpu")
     agent.wait()  # It asks what to delete, and ends.
@@ -216,6 +216,7 @@ def containers(bench):
         container create dev --cluster workbench
         container mount dev {dataset}
         container start dev -- true
+        container show dev
         container list
     """)
     shells = [
