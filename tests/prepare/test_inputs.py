@@ -199,6 +199,14 @@ def test_metadata_files_list_the_input(bench):
     assert bench.run(metadata_files="one, two").documents() == ["a", "c"]
 
 
+def test_a_subset_cannot_lead_out_of_the_output(bench):
+    bench.add("a.jsonl", texts("a"))
+    (bench.root / "one").write_text(f"../{bench.root.name}/input/a.jsonl")
+
+    with pytest.raises(Invalid, match="outside the output folder"):
+        bench.run(metadata_files="one", data={"type": "local", "top_level_as_subsets": True})
+
+
 @pytest.mark.parametrize("streaming", [False, True])
 def test_load_dataset_gets_every_extra_key(bench, streaming):
     bench.add("a.psv", b"text|n\none|1\ntwo|2\n")

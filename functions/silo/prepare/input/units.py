@@ -141,6 +141,11 @@ def _check_found(subsets: dict[str, list[File]], result: Plan) -> None:
         )
     if empty := [name for name, members in subsets.items() if not members]:
         raise Invalid(f"There is no input in the subset {examples(empty)}. Check its spelling.")
+    if outside := [name for name in subsets if ".." in name.split("/")]:
+        raise Invalid(
+            f"The subset {examples(outside)} would be written outside the output folder. "
+            "Run from a folder above the inputs, and list them without '..'."
+        )
 
 
 def _grouped(files: list[File], unit_bytes: int) -> Iterable[list[Piece]]:
