@@ -64,6 +64,8 @@ def readable(reader: Actor | Agent, id: str) -> tuple[Version, bool]:
         # A cache is marked withdrawn only at a heartbeat, which a cluster need never send.
         if caches.may_stay(cache, dataset, version, reader.cluster):
             return version, version.org != cache.org
+    if cache and cache.state == "failed":
+        raise NotFound(f"The cache of {id!r} has failed. `silo cache list` says why.")
     raise NotFound(f"No member has asked for {id!r} on this cluster. Run `silo cache add`.")
 
 
