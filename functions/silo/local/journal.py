@@ -28,6 +28,7 @@ class Journal:
         """Brings the tables that ministack has loaded up to date, and follows them from now on."""
         self._database = sqlite3.connect(path)
         self._database.executescript(_SCHEMA)
+        self._unsaved: list[tuple[str, str, str, str]] = []
         for table in dynamodb._tables.all_values():
             query = "SELECT pk, sk, item FROM latest WHERE name = ?"
             for pk, sk, text in self._database.execute(query, [table["TableName"]]):
@@ -38,10 +39,12 @@ class Journal:
         dynamodb._set_item = dynamodb._remove_item = self._change
 
     def commit(self) -> None:
-        """A crash keeps all the changes since the last commit, or none."""
-        self._database.commit()
+        """A crash keeps all the changes since the last commit, or none. A fault loses none."""
+        if rows := self._unsaved.copy():
+            with self._database:
+                self._database.executemany("REPLACE INTO latest VALUES (?, ?, ?, ?)", rows)
+            del self._unsaved[: len(rows)]
 
     def _change(self, table: Table, pk: str, sk: str, item: object = None) -> object:
-        row = table["TableName"], pk, sk, json.dumps(item)
-        self._database.execute("INSERT OR REPLACE INTO latest VALUES (?, ?, ?, ?)", row)
+        self._unsaved.append((table["TableName"], pk, sk, json.dumps(item)))
         return _set_item(table, pk, sk, item) if item else _remove_item(table, pk, sk)
