@@ -62,3 +62,11 @@ def test_files_that_cannot_be_linked_are_fetched(site, monkeypatch):
 
     monkeypatch.setattr(os, "link", refuse)
     assert pull(site, NEW).bytes_fetched == 207
+
+
+@pytest.mark.usefixtures("old")
+def test_a_pinned_version_gives_its_files_when_the_nearest_must_go(site):
+    site.service.operator.caches.pin("data", "gpu")
+    pull(site, {"other": noise(6 * MIB, 5)})
+    site.service.operator.clusters.configure("gpu", max_bytes=12 * MIB)
+    assert pull(site, NEW).bytes_fetched == 7

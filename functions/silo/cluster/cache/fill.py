@@ -44,19 +44,16 @@ def fill(
         manifest = keep_manifest(staging / "manifest", cache.manifest or "", get)
         label = _label(cache, manifest)
         whole = Usage(label.bytes, label.files + label.folders)
-        donor = _donor(root, cache)
-        reuse = Reuse(donor, manifest, staging / "data", advance) if donor else None
-        room.make(cache, whole, donor, reuse.shareable if reuse else Usage(), lambda _: advance(0))
-        tree = TreeWriter(
-            staging / "data", packs, advance, read_only=True, donor=donor and donor.data
-        )
+        reuse = _make_room(room, cache, manifest, whole, advance)
+        donor = reuse.donor.data if reuse else None
+        tree = TreeWriter(staging / "data", packs, advance, read_only=True, donor=donor)
         # Early syncs keep the disk at work on small files, so that little is left for the last.
         with disk.synced(staging), every(SYNC_SECONDS, lambda: disk.sync(staging)):
             tree.write(manifest.chunks(), reuse.link if reuse else iter)
             tree.protect()
             _seal(staging, label)
     others = root.trees(cache.dataset)
-    if reuse and donor in others:
+    if reuse and reuse.donor in others:
         taken = usage.measure(others) + (whole - reuse.shared)
         usage.remember([*others, Cached(published, label)], taken)
     still_ours()
@@ -78,6 +75,19 @@ def keep_manifest(folder: Path, name: str, fetch: Get) -> Manifest:
         return (folder / name).read_bytes()
 
     return Manifest(name, get)
+
+
+def _make_room(
+    room: Room, cache: CacheInfo, manifest: Manifest, whole: Usage, advance: Callable[[int], None]
+) -> Reuse | None:
+    """Starts over if the donor was evicted meanwhile, by this fill or another."""
+    tree = room.root.staging(cache.dataset, cache.version) / "data"
+    while True:
+        donor = _donor(room.root, cache)
+        reuse = Reuse(donor, manifest, tree, advance) if donor else None
+        room.make(cache, whole, donor, reuse.shareable if reuse else Usage(), lambda _: advance(0))
+        if donor == _donor(room.root, cache):
+            return reuse
 
 
 def _open(staging: Path, published: Path) -> None:

@@ -36,7 +36,7 @@ class Reuse:
     def __init__(
         self, donor: Cached, manifest: Manifest, tree: Path, advance: Callable[[int], None]
     ) -> None:
-        self._donor, self._tree, self._advance = donor, tree, advance
+        self.donor, self._tree, self._advance = donor, tree, advance
         self._unchanged = bytearray()  # One byte for each file of the manifest, in order.
         bytes = 0
         for before, after in paired_files(_readable_chunks(donor), manifest.unchecked()):
@@ -60,9 +60,9 @@ class Reuse:
                 yield [chunk for chunk in batch if chunk.path not in paths]
 
     def _link(self, files: list[Chunk]) -> list[Chunk]:
-        with suppress(OSError), opened(self._donor.data) as old, opened(self._tree) as new:
+        with suppress(OSError), opened(self.donor.data) as old, opened(self._tree) as new:
             # The label was written after the last file, and by the same disk's clock.
-            verified_at = (self._donor.folder / "cache.json").stat().st_mtime_ns
+            verified_at = (self.donor.folder / "cache.json").stat().st_mtime_ns
             return [file for file in files if _link_if_untouched(file, old, new, verified_at)]
         return []
 
