@@ -89,9 +89,10 @@ class _Download:
         self._check_folders(PARTIAL)
         self._partial.mkdir(exist_ok=True)
         for batch in batched(chunks, SHARD_CHUNKS):
-            wanted = [chunk for chunk in batch if not self._stage_unfetched(chunk)]
-            self.result.bytes_fetched += fetch(self._packs, [wanted], self._store, self._advance)
-            disk.sync(self._partial)
+            with disk.synced(self._partial):
+                wanted = [chunk for chunk in batch if not self._stage_unfetched(chunk)]
+                fetched = fetch(self._packs, [wanted], self._store, self._advance)
+            self.result.bytes_fetched += fetched
             self._publish(c for c in batch if c.offset + c.length == c.size)
         shutil.rmtree(self._partial)
         disk.sync(Path(self._root))

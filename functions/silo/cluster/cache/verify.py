@@ -78,9 +78,9 @@ def repair(keeper: Keeper, cached: Cached, found: Findings, advance: Advance) ->
             found.manifest_damaged = True
         damaged, packs = set(found.damaged), ThrottledPacks(remote, keeper.throttle)
         tree = TreeWriter(staging / "data", packs, read_only=True, donor=cached.data)
-        tree.write(chunk for chunk in manifest.chunks() if chunk.path in damaged)
-        tree.protect()
-        disk.sync(staging)
+        with disk.synced(staging):
+            tree.write(chunk for chunk in manifest.chunks() if chunk.path in damaged)
+            tree.protect()
         found.strays_moved_to = _put_in_place(staging / "data", cached, found)
         for name in os.listdir(staging / "manifest"):
             (cached.folder / "manifest").mkdir(exist_ok=True)
