@@ -8,10 +8,12 @@ from silo.client.pools import pool_for
 from silo.model.errors import Unavailable
 from silo.store.retry import retried
 
+PAUSES = (0.2, 0.8, 3.2, 12.8)
+
 
 def put_signed(sign: Callable[[], str], data: bytes) -> None:
     """`sign` is called for each try, since a URL may have expired."""
-    retried(lambda: _put(sign(), data))
+    retried(lambda: _put(sign(), data), PAUSES)
 
 
 def _put(url: str, data: bytes) -> None:

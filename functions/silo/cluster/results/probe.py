@@ -18,7 +18,7 @@ REPEAT_SECONDS = 60
 
 
 class Probe:
-    """Asks at once, and again for as long as this process lives."""
+    """Asks at once, and again until the service answers."""
 
     def __init__(self, patience: float = TIMEOUT_SECONDS) -> None:
         self._deadline = time.monotonic() + patience
@@ -26,15 +26,16 @@ class Probe:
         threading.Thread(target=self._keep_asking, daemon=True).start()
 
     def is_reachable(self) -> bool:
-        """What was learnt last. Only a probe younger than its `patience` may keep us waiting."""
+        """Whether it has answered. Only a probe younger than its `patience` may keep us waiting."""
         self._has_asked.wait(self._deadline - time.monotonic())
         return self._answered
 
     def _keep_asking(self) -> None:
-        while True:
-            self._answered = _ask()
+        while not _ask():
             self._has_asked.set()
             time.sleep(REPEAT_SECONDS)
+        self._answered = True
+        self._has_asked.set()
 
 
 def _ask() -> bool:

@@ -44,11 +44,11 @@ def push_if_last(
 ) -> ResultInfo:
     """For a node that has just ended. The others of its run are told why they do not push.
 
-    `probe` is one that ran beside the job. Without it, the service is asked now.
+    `probe` is one that ran beside the job. If that was never answered, nothing waits now.
     """
     if awaited := _awaited(folder, record):
         raise Conflict(f"{plural(awaited, 'node')} of this run may still write. The last pushes.")
-    if not (probe or Probe()).is_reachable():
+    if (probe and not probe.is_reachable()) or not Probe().is_reachable():
         raise Unavailable(f"{silo.api.url} cannot be reached from here.")
     attempts = sum(node.attempt for node in folder.nodes())
     try:
