@@ -37,7 +37,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: agent
-          image: registry.example/silo:0.1.0 # Your own build: see ../clusters.md.
+          image: registry.example/silo:0.2.0 # Your own build: see ../clusters.md.
           command: [silo, agent, --root, /silo]
           envFrom:
             - secretRef:

@@ -171,6 +171,7 @@ def clusters(bench):
         cluster unshare command --with guest
         cache add cached --cluster gpu --wait
         cache list
+        cache list --cluster gpu
         cache pin cached --cluster gpu
         cache following cached
         cache unfollow cached --cluster gpu

@@ -105,6 +105,7 @@ API = {
     "GET /v1/transfers": Rule(MEMBERS, DATASET),
     "GET /v1/places": Rule(MEMBERS, DATASET),
     "POST /v1/caches": Rule(MEMBERS, body={**MOUNT, "clusters": ["$cluster"]}),
+    "GET /v1/caches": Rule(MEMBERS),
     "GET /v1/clusters/<cluster_id>/caches": Rule(MEMBERS),
     "GET /v1/clusters/<cluster_id>/caches/<version_id>": Rule(MEMBERS),
     "DELETE /v1/clusters/<cluster_id>/caches": Rule(MEMBERS, DATASET),

@@ -3,7 +3,8 @@ import time
 import pytest
 import time_machine
 
-from silo.model.clusters import FanOut
+from silo.model.base import Page
+from silo.model.clusters import CacheInfo, FanOut
 from silo.model.errors import Forbidden, NotFound, Unauthorized
 from tests.support.programs import shell_for
 
@@ -29,6 +30,24 @@ def test_one_request_fans_out_to_several_clusters(service, silo, dataset, tmp_pa
         keeper.provide(cache, lambda state, done: None)
     assert states(silo) == {"east": "available", "west": "available"}
     assert [e["detail-type"] for e in service.events()].count("Cache Available") == 2
+
+
+@pytest.mark.parametrize("limit", [1, 2, 3, 100])
+def test_the_list_of_all_caches_goes_on_from_any_page(service, silo, store, dataset, limit):
+    service.imported(store, "more")
+    for name in ("west", "idle", "east"):
+        silo.clusters.register(name)
+    for name in ("data", "more"):
+        silo.caches.add(name, ["east", "west"])
+    listed, page = [], Page([], "")
+    while page.next is not None:
+        page = silo.api.call(
+            "GET", "/caches", Page[CacheInfo], after=page.next or None, limit=limit
+        )
+        assert len(page.items) <= limit
+        listed += page.items
+    assert listed == [*silo.caches.list("east"), *silo.caches.list("west")]
+    assert len(listed) == 4
 
 
 def test_an_unknown_cluster_refuses_the_whole_request(silo, dataset):

@@ -4,12 +4,14 @@ from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from hashlib import md5
 from typing import TYPE_CHECKING, Self
 
 from botocore.exceptions import BotoCoreError, ClientError
 
 from silo.model.errors import Damaged, Unavailable
+from silo.store.manifest import verified
 from silo.store.reader import Stream
 
 if TYPE_CHECKING:
@@ -78,3 +80,9 @@ class Folder:
             raise
         except BotoCoreError as error:
             raise Unavailable(f"Reading {self.prefix}{name} failed: {error}") from error
+
+
+@lru_cache(24)
+def remembered(folder: Folder, hash: str) -> bytes:
+    """An object that is named by its hash, and that a worker's next part may well need again."""
+    return verified(hash, folder.get)

@@ -81,9 +81,8 @@ class Caches:
         return self._api.call("DELETE", path, list[str], dataset=dataset)
 
     def list(self, cluster: str | None = None) -> Iterator[CacheInfo]:
-        clusters = Clusters(self._api)
-        for each in [clusters.get(cluster)] if cluster else clusters.list():
-            yield from self._api.pages(f"/clusters/{each.id}/caches", CacheInfo)
+        path = f"{_path(self._api, cluster)}/caches" if cluster else "/caches"
+        return self._api.pages(path, CacheInfo)
 
     def wait(
         self, caches: Sequence[CacheInfo], watch: Callable[[CacheInfo], None] = lambda state: None

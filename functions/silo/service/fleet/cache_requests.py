@@ -95,6 +95,22 @@ def list_caches(actor: Actor, cluster_name: str, paging: Paging) -> Page[CacheIn
     return Page(_visible(actor, [cluster], page.items), page.next)
 
 
+def list_all(actor: Actor, paging: Paging) -> Page[CacheInfo]:
+    """Cluster by cluster. The cursor is a cluster's name, then the place among its caches."""
+    name, _, place = (paging["after"] or "").partition("/")
+    left = [each for each in clusters.all_of(actor.cloud, actor.org.id) if each.name >= name]
+    records: list[Cache] = []
+    for cluster in left:
+        if (room := paging["limit"] - len(records)) == 0:
+            return Page(_visible(actor, left, records), cluster.name)
+        after = place if place and cluster.name == name else None
+        page = actor.cloud.table.page(Cache, cluster=cluster.id, after=after, limit=room)
+        records += page.items
+        if page.next:
+            return Page(_visible(actor, left, records), f"{cluster.name}/{page.next}")
+    return Page(_visible(actor, left, records))
+
+
 def holders(actor: Actor, dataset_id: str) -> list[CacheInfo]:
     """The dataset's caches on every cluster. It takes one query for each."""
     usable = clusters.all_of(actor.cloud, actor.org.id)

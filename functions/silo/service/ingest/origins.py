@@ -1,12 +1,12 @@
 """Opens a version's source, with whatever keys that takes."""
 
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from silo.aws.bucket import Folder
+from silo.aws.bucket import remembered
 from silo.aws.cloud import Cloud
 from silo.aws.roles import folder_policy
 from silo.model.datasets import Version
@@ -16,7 +16,7 @@ from silo.sources.base import Source
 from silo.sources.bucket import Bucket
 from silo.sources.hub import Hub
 from silo.sources.inbox import Delivery
-from silo.store.manifest import Manifest, verified
+from silo.store.manifest import Manifest
 from silo.store.parts import Entry
 from silo.store.paths import path_for
 
@@ -48,7 +48,7 @@ def base_of(cloud: Cloud, version: Version) -> tuple[Manifest | None, bool]:
     base = cloud.table.get(Version, id=version.base or "")
     if base is None or base.manifest is None:
         return None, False
-    manifest = Manifest(base.manifest, partial(_remembered, cloud.manifests(base.dataset)))
+    manifest = Manifest(base.manifest, partial(remembered, cloud.manifests(base.dataset)))
     return manifest, base.source.location == version.source.location
 
 
@@ -87,12 +87,6 @@ def web(cloud: Cloud) -> "Web":
     from silo.sources.web import shared_web
 
     return shared_web(cloud.settings.local)
-
-
-@lru_cache(8)
-def _remembered(manifests: Folder, name: str) -> bytes:
-    """A worker's next part needs the same index, and often the same shard."""
-    return verified(name, manifests.get)
 
 
 def _keys(cloud: Cloud, version: Version) -> Keys:

@@ -6,6 +6,7 @@ from itertools import islice
 import msgspec
 from msgspec.structs import replace
 
+from silo.aws.bucket import remembered
 from silo.aws.cloud import Cloud
 from silo.aws.writes import Create, Fields, Update, Write
 from silo.model.base import DAY, MINUTE, Event, now
@@ -162,8 +163,8 @@ def work_for(cloud: Cloud, message: Copy) -> tuple[Version, msgspec.Raw] | None:
     if cloud.table.get(Part, version=version.id, number=message.part):
         seal_if_ready(cloud, version.id)  # The worker that did it may have died just after.
         return None
-    page = msgspec.json.decode(cloud.work(version.id).get(message.page), type=list[msgspec.Raw])
-    return version, page[message.index]
+    page = remembered(cloud.work(version.id), message.page)
+    return version, msgspec.json.decode(page, type=list[msgspec.Raw])[message.index]
 
 
 def finish_part(

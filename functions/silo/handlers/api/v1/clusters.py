@@ -68,6 +68,11 @@ def add_caches(actor: OrgMember, request: cache_requests.NewCaches) -> list[Cach
     return cache_requests.add(actor, request)
 
 
+@router.get("/v1/caches", summary="List the caches on every cluster")
+def list_all_caches(actor: OrgMember, paging: Paged) -> Page[CacheInfo]:
+    return cache_requests.list_all(actor, paging)
+
+
 @router.get("/v1/clusters/<cluster_id>/caches", summary="List a cluster's caches")
 def list_caches(actor: OrgMember, cluster_id: str, paging: Paged) -> Page[CacheInfo]:
     return cache_requests.list_caches(actor, cluster_id, paging)
