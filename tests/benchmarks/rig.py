@@ -2,6 +2,8 @@
 
 import os
 import re
+import shlex
+import subprocess
 import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -15,6 +17,7 @@ FAR = ("ip", "netns", "exec", os.environ["WAN_FAR_NS"]) if "WAN_FAR_NS" in os.en
 def rig():
     with ExitStack() as running:
         scratch = Path(running.enter_context(tempfile.TemporaryDirectory(prefix="silo-bench-")))
+        running.callback(empty, scratch)
         host = os.environ.get("WAN_FAR_IP", "127.0.0.1")
         minio = running.enter_context(programs.minio(scratch / "minio", host, FAR))
         for bucket in ("source", "copies", "silo"):
@@ -29,6 +32,13 @@ def rig():
             minio,
             running.enter_context(programs.local_up(scratch / "stack", *place, env=keys)),
         )
+
+
+def empty(folder):
+    """Where freeing a block waits for the disk, one thread takes ten times as long."""
+    for kind, remove in (("-type f", "rm -f"), ("-type d -empty", "rmdir")):
+        found = f"find {shlex.quote(str(folder))} -mindepth 1 {kind} -print0"
+        subprocess.run(f"{found} | xargs -0rP32 -n1000 {remove} 2>&-", shell=True, check=False)
 
 
 def peak_megabytes(pid):

@@ -4,7 +4,6 @@ from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from hashlib import md5
 from typing import TYPE_CHECKING, Self
 
@@ -39,6 +38,9 @@ class Folder:
     def get(self, name: str) -> bytes:
         with self._explained(name):
             return self.client.get_object(Bucket=self.bucket, Key=self.prefix + name)["Body"].read()
+
+    def get_by_hash(self, hash: str) -> bytes:
+        return verified(hash, self.get)
 
     @contextmanager
     def open(self, name: str, start: int, end: int) -> Iterator[Stream]:
@@ -80,9 +82,3 @@ class Folder:
             raise
         except BotoCoreError as error:
             raise Unavailable(f"Reading {self.prefix}{name} failed: {error}") from error
-
-
-@lru_cache(24)
-def remembered(folder: Folder, hash: str) -> bytes:
-    """An object that is named by its hash, and that a worker's next part may well need again."""
-    return verified(hash, folder.get)

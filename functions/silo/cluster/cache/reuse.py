@@ -16,7 +16,8 @@ from silo.store.disk import opened
 from silo.store.flow import ahead
 from silo.store.manifest import Manifest
 
-THREADS = 4
+THREADS = min(4, os.cpu_count() or 1)
+"""More than there are cores only wait for each other."""
 
 
 def manifest_of(cached: Cached) -> Manifest:

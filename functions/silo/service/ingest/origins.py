@@ -1,12 +1,12 @@
 """Opens a version's source, with whatever keys that takes."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from silo.aws.bucket import remembered
+from silo.aws.bucket import Folder
 from silo.aws.cloud import Cloud
 from silo.aws.roles import folder_policy
 from silo.model.datasets import Version
@@ -22,6 +22,9 @@ from silo.store.paths import path_for
 
 if TYPE_CHECKING:
     from silo.sources.web import Web
+
+# A worker's next part needs the same index, and often a shard that it has read.
+_manifest_object = lru_cache(16)(Folder.get_by_hash)
 
 
 def listed(version: Version) -> ListedSource:
@@ -48,7 +51,7 @@ def base_of(cloud: Cloud, version: Version) -> tuple[Manifest | None, bool]:
     base = cloud.table.get(Version, id=version.base or "")
     if base is None or base.manifest is None:
         return None, False
-    manifest = Manifest(base.manifest, partial(remembered, cloud.manifests(base.dataset)))
+    manifest = Manifest(base.manifest, partial(_manifest_object, cloud.manifests(base.dataset)))
     return manifest, base.source.location == version.source.location
 
 

@@ -1,12 +1,13 @@
 """A version's life, whatever its source: it begins, takes parts, and ends exactly once."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import islice
 
 import msgspec
 from msgspec.structs import replace
 
-from silo.aws.bucket import remembered
+from silo.aws.bucket import Folder
 from silo.aws.cloud import Cloud
 from silo.aws.writes import Create, Fields, Update, Write
 from silo.model.base import DAY, MINUTE, Event, now
@@ -37,6 +38,7 @@ STALL = MINUTE
 WORK_KEPT = 14 * DAY
 MAX_NOTES = 20
 RUNNING = {"state": IN_PROGRESS}
+_plan_page = lru_cache(1)(Folder.get_by_hash)  # One may be megabytes, and holds many parts.
 
 
 def begin(
@@ -163,7 +165,7 @@ def work_for(cloud: Cloud, message: Copy) -> tuple[Version, msgspec.Raw] | None:
     if cloud.table.get(Part, version=version.id, number=message.part):
         seal_if_ready(cloud, version.id)  # The worker that did it may have died just after.
         return None
-    page = remembered(cloud.work(version.id), message.page)
+    page = _plan_page(cloud.work(version.id), message.page)
     return version, msgspec.json.decode(page, type=list[msgspec.Raw])[message.index]
 
 
