@@ -4,7 +4,7 @@
     tests/benchmarks/wan python -m tests.benchmarks.transfer   over 1 Gbit/s and 25 ms
 
 Whole processes are timed, in turns, and every output is checked. A peer that loses its first
-turn by a quarter or more is not run again.
+turn by a quarter and by three seconds is not run again.
 """
 
 import argparse
@@ -99,7 +99,7 @@ class Bench:
         """A contender readies itself and returns what to time, and how to check its result."""
         best = min((t[0] for name, t in times.items() if t and is_peer(name)), default=0)
         for name, ready in contenders.items():
-            if is_peer(name) and times[name] and times[name][0] >= 1.25 * best:
+            if is_peer(name) and times[name] and times[name][0] >= max(1.25 * best, best + 3):
                 continue
             work, check = ready()
             self.settle()
