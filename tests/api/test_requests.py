@@ -4,18 +4,21 @@ import json
 import subprocess
 import sys
 from base64 import b64encode
+from functools import partial
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 import urllib3
 
 from silo.aws.writes import Update
-from silo.client import Silo
+from silo.client import Silo, api
 from silo.client.accounts import sign_in
-from silo.model.errors import Invalid
+from silo.model.errors import Invalid, Unavailable
 from silo.service import idempotency
 from tests.service.kit import whole_table
-from tests.support.programs import shell_for
+from tests.support.programs import Shell, shell_for
+from tests.support.trees import write_tree
 from tests.support.web import serving
 
 
@@ -137,6 +140,45 @@ def test_the_sdk_rides_out_a_lost_reply_and_a_running_request(service, silo):
         token = sign_in(url, invite).token
 
     assert [made.name for made in Silo(service.url, token).tokens.list()] == ["login"]
+
+
+def test_the_sdk_waits_only_once_for_a_request_that_never_ends(monkeypatch):
+    clock, waits = [0.0], SimpleNamespace()
+    waits.monotonic = lambda: clock[0]
+    waits.sleep = lambda seconds: clock.append(clock.pop() + seconds)
+    monkeypatch.setattr(api, "time", waits)
+    monkeypatch.setattr(api, "PAUSES", (0, 0, 0))
+    running = 409, {"Retry-After": "1"}, b'{"detail": "Still running."}'
+    with serving(lambda request: running) as url, pytest.raises(Unavailable, match="Still running"):
+        Silo(url, "token").orgs.create("new")
+    assert api.RUNNING_SECONDS <= clock[0] < api.RUNNING_SECONDS + 1
+
+
+def test_an_upload_outlasts_an_outage_that_one_call_would_not(service, silo, tmp_path, monkeypatch):
+    monkeypatch.setattr(api, "PAUSES", (0,))
+    signings = count()
+
+    def flaky(request):
+        if request.path.endswith("/links") and next(signings) < 3:
+            return 503, {}, b"Service Unavailable"
+        url, headers = service.url + request.path, dict(request.headers)
+        reply = urllib3.request(request.command, url, body=request.body, headers=headers)
+        return reply.status, {}, reply.data
+
+    with serving(flaky) as url:
+        Silo(url, silo.api.token).uploads.from_folder(write_tree(tmp_path / "data", {"a": b"1"}))
+    service.drain()
+    assert (silo.datasets.get("data").state, next(signings) > 3) == ("stored", True)
+
+
+def test_login_warns_only_of_settings_that_would_override_it(service, silo, tmp_path):
+    shell = Shell({"XDG_CONFIG_HOME": str(tmp_path), "SILO_URL": service.url})
+    login = partial(shell.run, "login", service.url, input=silo.api.token)
+    assert "unset" not in login().stderr
+    assert "First unset SILO_ORG," in login(env={"SILO_ORG": "other"}).stderr
+    shell.run("org", "create", "vision")
+    shell.run("org", "use", "vision")
+    assert shell.json("whoami")["org"] == "vision"
 
 
 def test_posts_that_only_read_write_nothing(service, silo, store, tmp_path):

@@ -1,5 +1,6 @@
 """What goes wrong with disks, links and processes while a cache is filled and used."""
 
+import ctypes
 import errno
 import fcntl
 import os
@@ -177,3 +178,16 @@ def test_the_bandwidth_cap_spaces_out_reads(site, silo, monkeypatch):
     )
     site.service.pulled("data", site.keeper)
     assert max(pauses) == pytest.approx(3 * MIB / 1000, abs=1)
+
+
+def test_a_write_that_the_disk_lost_is_never_called_available(site, monkeypatch):
+    def syncfs(descriptor):
+        ctypes.set_errno(errno.EIO)
+        return -1
+
+    dataset = site.stored("data", {"a": b"lost"})
+    monkeypatch.setattr("silo.store.disk._libc.syncfs", syncfs)
+    with pytest.raises(OSError, match="Input/output error"):
+        site.service.pulled("data", site.keeper)
+    assert not site.root.get(dataset.id, 1)
+    assert [cache.state for cache in site.service.operator.caches.list()] == ["failed"]

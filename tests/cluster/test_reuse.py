@@ -3,10 +3,12 @@
 import errno
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
+from silo.cluster.cache import reuse
 from tests.support.trees import MIB, noise, read_tree
 
 OLD = {"a": noise(100, 1), "big": noise(5 * MIB, 2), "c/d": noise(100, 3), "c/empty": b""}
@@ -32,6 +34,21 @@ def test_files_are_shared_wherever_a_batch_ends(site, old, monkeypatch, batch):
     pulled = pull(site, NEW)
     assert pulled.bytes_fetched == 7
     assert all((old / name).samefile(Path(pulled.path, name)) for name in ("a", "big", "c/d"))
+
+
+@pytest.mark.parametrize("python", [sys.executable, "false", "/no/such/python"])
+def test_many_files_are_linked_by_another_process_or_else_by_this_one(
+    site, old, monkeypatch, python
+):
+    link, ours = os.link, []
+    monkeypatch.setattr(reuse, "WORTH_A_PROCESS", 1)
+    monkeypatch.setattr(sys, "executable", python)
+    monkeypatch.setattr(os, "link", lambda *paths, **at: (ours.append(paths), link(*paths, **at)))
+    (old / "a").chmod(0o644)
+    pulled = pull(site, NEW)
+    assert pulled.bytes_fetched == 107
+    assert all((old / name).samefile(Path(pulled.path, name)) for name in ("big", "c/d"))
+    assert (("big", "big") in ours) == (python in ("false", "/no/such/python"))
 
 
 def test_a_large_file_that_changed_at_its_end_is_copied_and_never_written_through(site, old):

@@ -158,3 +158,20 @@ def test_a_removed_cluster_frees_its_name(silo):
     assert [silo.clusters.register("gpu").id] == [cluster.id for cluster in silo.clusters.list()]
     with pytest.raises(NotFound):
         silo.clusters.rotate(old.id)
+
+
+def test_a_damaged_version_on_a_cluster_does_not_keep_a_later_one_out(
+    service, silo, store, dataset, tmp_path
+):
+    keeper = service.keeper(tmp_path)
+    service.pulled("data", keeper)
+    for name in "cd":
+        store.objects[name] = b"three"
+        service.imported(store)
+    service.cloud.manifests(dataset.id).delete(dataset.manifest)
+    [transfer] = silo.caches.transfers("data")
+    assert (transfer.bytes, transfer.exact) == (16, False)
+    silo.caches.add("data", [transfer.cluster])
+    service.drain()
+    assert [cache.version for cache in keeper.check_in().wanted] == [1, 3]
+    assert service.pulled("data", keeper).bytes_fetched == 10

@@ -54,7 +54,9 @@ def test_a_user_looks_through_two_versions(service, silo, store):
     service.imported(store)
     store.objects = {"a.txt": b"other", "b/c.JPG": noise(300), "b/e/\x1b[2J": b""}
     second = service.imported(store)
-    assert second.summary.changes == Changes(since=1, added=1, changed=1, removed=1)
+    assert second.summary.changes == Changes(
+        since=1, added=1, changed=1, removed=1, bytes_lacking=5
+    )
     assert second.summary.types == [
         FileType(".jpg", 1, 300),
         FileType(".txt", 1, 5),

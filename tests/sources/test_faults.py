@@ -155,7 +155,8 @@ def test_limits_are_refused_as_soon_as_the_listing_passes_them(store, imported, 
     monkeypatch.setattr(versions, "MAX_FILES", 5)
     store.objects = {f"{n:03}": b"" for n in range(500)}
     assert "at most 5 files" in failure(imported())
-    assert len([request for request in store.requests if "max-keys=2" in request.path]) == 4
+    pages = [request for request in store.requests if "max-keys=2" in request.path]
+    assert len(pages) <= lanes.PAGES_PER_RUN * (1 + lanes.LANES) < 250  # One round, and one ahead.
 
 
 # Access and providers

@@ -109,7 +109,7 @@ def test_lanes_that_do_not_meet_fail():
         bucket.listed(between=delete_a_boundary)
 
 
-def test_minio_can_be_listed_in_lanes_but_is_not_on_loopback(minio, monkeypatch):
+def test_minio_can_be_listed_in_lanes_but_is_not_by_default(minio, monkeypatch):
     monkeypatch.setattr(lanes, "PAGE_KEYS", 3)
     keys = sorted(f"{d}{n}" for d in ("a b/", "a-", "a/", "b/c/", "é+/") for n in range(20))
     minio.fill("lanes", {f"p/{key}": b"x" for key in keys})

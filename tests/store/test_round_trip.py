@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from silo.model.errors import Conflict, Damaged, Invalid, SiloError
 from silo.store.chunks import Chunk, digest, place
+from silo.store.compare import compared
 from silo.store.manifest import Manifest, write_manifest, write_shard
 from silo.store.merge import merged
 from silo.store.reader import read_in_order
@@ -48,6 +49,24 @@ def test_parts_merge_into_order_however_they_overlap(rows):
     ]
     chunks = list(merged(shards, work.__getitem__))
     assert list(map(place, chunks)) == sorted((path, 0) for path, _ in rows)
+
+
+trees = st.dictionaries(
+    st.sampled_from("abcd"),
+    st.lists(st.sampled_from([b"x" * MIB, b"y" * MIB]), max_size=3).map(b"".join),
+    min_size=1,
+)
+
+
+@given(trees, trees)
+def test_each_file_that_differs_is_told_once(old, new):
+    pairs = compared(Memory().store(old).chunks(), Memory().store(new).chunks())
+    told = [((after or before).path, change) for before, after, change in pairs if change]
+    assert told == [
+        (path, "added" if path not in old else "removed" if path not in new else "changed")
+        for path in sorted(old | new)
+        if old.get(path) != new.get(path)
+    ]
 
 
 def test_a_second_write_fetches_only_what_is_wrong(tmp_path):

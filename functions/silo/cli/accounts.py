@@ -3,6 +3,7 @@
 import os
 import shlex
 import sys
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from typer import Argument, Option, prompt
@@ -27,15 +28,18 @@ def login(url: str, json: Json = False) -> None:
 
 
 def warn_if_login_overridden() -> None:
-    if overriding := [name for name in ("SILO_URL", "SILO_TOKEN") if os.environ.get(name)]:
-        say(f"First unset {' and '.join(overriding)}, which would be used instead.")
+    from silo.client.login import overriding_login
+
+    if names := overriding_login():
+        say(f"First unset {' and '.join(names)}, which would be used instead.")
 
 
 def whoami(json: Json = False) -> None:
     """Show who is signed in."""
     silo = connect()
     me = silo.tokens.identity()
-    fields = {"Email": me.email, "Organisation": silo.api.org or me.org, "Service": silo.api.url}
+    me = replace(me, org=silo.api.org or me.org)
+    fields = {"Email": me.email, "Organisation": me.org, "Service": silo.api.url}
     show(me, fields | {"Operator": "yes" if me.operator else None}, json=json)
 
 

@@ -24,6 +24,10 @@ def agent(root: Root = None) -> None:
 
 def pull(dataset: DatasetRef, root: Root = None, org: Org = None, json: Json = False) -> None:
     """Cache a dataset here, now, without an agent. Needs your login and SILO_CLUSTER_TOKEN."""
-    with supplying(root, org) as supply:
-        _, pulled = supply.pull(connect(org), dataset)
+    try:
+        with supplying(root, org) as supply:
+            _, pulled = supply.pull(connect(org), dataset)
+    except KeyboardInterrupt:
+        say("The download was interrupted. Run the command again to resume.")
+        raise
     print_json(pulled) if json else print(pulled.path)

@@ -1,6 +1,7 @@
 """`silo cache`."""
 
 from collections.abc import Container, Iterable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
@@ -9,7 +10,7 @@ from silo.cli.options import DatasetRef, Json, Org, Root, Wait, connect
 from silo.cli.output import print_json, say, show_table
 from silo.cli.progress import progress
 from silo.cli.roots import open_root, supplying
-from silo.model.errors import Conflict, Invalid
+from silo.model.errors import Conflict, Invalid, SiloError
 from silo.model.text import size
 
 if TYPE_CHECKING:
@@ -38,11 +39,12 @@ def add(
     caches = silo.caches.add(dataset, clusters, follow=follow, pin=pin)
     queued = {cache.cluster_id: cache for cache in caches if cache.state == "queued"}
     if queued and caches[0].manifest:
-        for transfer in _transfers(silo, caches[0].ref, queued):
-            say(f"{transfer.cluster} will fetch {_size_of(transfer)}.")
+        with suppress(SiloError):  # The request stands, whether or not it can be sized.
+            for transfer in _transfers(silo, caches[0].ref, queued):
+                say(f"{transfer.cluster} will fetch {_size_of(transfer)}.")
     for waiting in queued.values():
         if waiting.cluster_state != "live":
-            say(f"No agent is running on {waiting.cluster}. This waits until `silo agent` does.")
+            say(waiting.no_agent)
     if wait:
         caches = watch(silo, caches)
     show_caches(caches, json)

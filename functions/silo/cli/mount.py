@@ -44,7 +44,7 @@ def _pinned_on(cluster: str, dataset: str, org: str | None) -> PurePath:
     silo = connect(org)
     [cache] = watch(silo, silo.caches.add(dataset, [cluster], pin=True))
     if cache.path is None:
-        raise SiloError(f"The cache of {cache.label} is {cache.state}. {cache.error or ''}")
+        raise SiloError(cache.standing)
     say(f"{cache.label} is pinned until `silo cache unpin`.")
     return PurePath(cache.path)
 

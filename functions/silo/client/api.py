@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TypeVar
 from urllib.parse import quote, urlencode
 
@@ -44,7 +45,9 @@ class Api:
         headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
         if method == "POST":
             headers["Idempotency-Key"] = os.urandom(16).hex()
-        return retried(lambda: self._decoded(self._send(method, url, headers, data), kind), PAUSES)
+        deadline = time.monotonic() + RUNNING_SECONDS
+        send = partial(self._send, method, url, headers, data, deadline)
+        return retried(lambda: self._decoded(send(), kind), PAUSES)
 
     def pages(self, path: str, kind: type[T], **query: object) -> Iterator[T]:
         after = None
@@ -55,9 +58,8 @@ class Api:
                 return
 
     def _send(
-        self, method: str, url: str, headers: dict[str, str], data: bytes | None
+        self, method: str, url: str, headers: dict[str, str], data: bytes | None, deadline: float
     ) -> urllib3.BaseHTTPResponse:
-        deadline = time.monotonic() + RUNNING_SECONDS
         try:
             while True:
                 reply = pool_for(url).request(method, url, headers=headers, body=data)
@@ -89,16 +91,27 @@ def _still_running(reply: urllib3.BaseHTTPResponse) -> bool:
     return reply.status == 409 and "Retry-After" in reply.headers
 
 
-def poll(first: T, refresh: Callable[[T], T], ended: Callable[[T], bool]) -> Iterator[T]:
+def poll(
+    first: T,
+    refresh: Callable[[T], T],
+    ended: Callable[[T], bool],
+    far_from_ending: Callable[[T], bool] = lambda state: False,
+) -> Iterator[T]:
     """Yields each state until the last. It slows down as the wait grows, and rides out outages."""
     state, started = first, time.monotonic()
     answered = started
     yield state
     while not ended(state):
-        time.sleep(min(2.0, max(0.05, (time.monotonic() - started) / 60)))
+        time.sleep(_pause(time.monotonic() - started, far_from_ending(state)))
         try:
             state, answered = refresh(state), time.monotonic()
         except Unavailable:
             if time.monotonic() - answered > OUTAGE_SECONDS:
                 raise
         yield state
+
+
+def _pause(waited: float, far_from_ending: bool) -> float:
+    """Short beside the wait so far. Until the end is near, four looks a second will do."""
+    shortest = min(0.25, 0.05 + waited / 10) if far_from_ending else 0.05
+    return min(2.0, max(shortest, waited / 60))

@@ -100,7 +100,12 @@ class Datasets:
         self, dataset: DatasetInfo, watch: Callable[[DatasetInfo], None] = lambda state: None
     ) -> DatasetInfo:
         """Returns the version once it has ended. Check its `state`: it may have failed."""
-        for state in poll(dataset, self._refresh, lambda d: d.state not in IN_PROGRESS):
+        for state in poll(
+            dataset,
+            self._refresh,
+            ended=lambda d: d.state not in IN_PROGRESS,
+            far_from_ending=lambda d: d.bytes_done < d.bytes,
+        ):
             watch(state)
         return state
 

@@ -34,6 +34,17 @@ def save_login(login: Login) -> None:
     write_atomically(login_file(), msgspec.json.encode(login), 0o600)
 
 
+def overriding_login() -> list[str]:
+    """The variables that are set, and say something other than the saved login."""
+    saved, found = saved_login(), os.environ.get
+    differing = {
+        "SILO_URL": saved and full_url(found("SILO_URL", "")) != saved.url,
+        "SILO_TOKEN": saved and found("SILO_TOKEN") != saved.token,
+        "SILO_ORG": saved and found("SILO_ORG") != saved.org,
+    }
+    return [name for name, differs in differing.items() if differs and found(name)]
+
+
 def full_url(url: str) -> str:
     url = url.strip().rstrip("/")
     return url if "://" in url else f"https://{url}"

@@ -147,6 +147,14 @@ class CacheInfo:
         return f"{self.dataset}@{self.version}"
 
     @property
+    def standing(self) -> str:
+        return f"The cache of {self.label} is {self.state}. {self.error or ''}".strip()
+
+    @property
+    def no_agent(self) -> str:
+        return f"No agent is running on {self.cluster}. This waits until `silo agent` does."
+
+    @property
     def label(self) -> str:
         return f"{self.name}@{self.version}"
 

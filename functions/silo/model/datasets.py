@@ -35,6 +35,8 @@ class Changes:
     added: int
     changed: int
     removed: int
+    bytes_lacking: int | None = None
+    """What a cluster that holds `since` must fetch."""
 
 
 @dataclass(frozen=True)

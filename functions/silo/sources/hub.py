@@ -160,7 +160,7 @@ class Hub:
         if code == "GatedRepo":
             return Invalid(
                 f"{spec.repo} is gated. Accept its terms at {self._endpoint}/{spec.page}, "
-                "and give that account's token with --hf-token.",
+                "and give that account's token (--hf-token).",
                 field="hub_token",
             )
         if code == "RevisionNotFound":
@@ -174,7 +174,7 @@ class Hub:
             )
         if reply.status in (401, 403, 404):
             kind = " A dataset is hf://datasets/OWNER/NAME." if spec.repo_type == "model" else ""
-            access = "the token may not read it" if self._token else "it needs --hf-token"
+            access = "the token may not read it" if self._token else "it needs a token (--hf-token)"
             wanted = f"{spec.repo_type} {spec.repo} at {spec.revision!r}"
             return Invalid(f"The Hub has no {wanted}, or {access}.{kind}", field="url")
         return Invalid(f"The Hub answered {reply.status} for {spec.location}. Try again later.")

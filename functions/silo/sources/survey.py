@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
@@ -31,7 +30,8 @@ def survey(typed: BucketSource, opened: Opener) -> tuple[BucketSource, list[str]
     if not files and not page.token:
         spec, files = _as_one_object(spec, opened)
     keys = [entry.key for entry in page.entries]
-    spec = replace(spec, parallel=keys == sorted(keys) and not _is_local_minio(spec, reply))
+    # MinIO walks its disks to the end of the prefix for every lane, however short.
+    spec = replace(spec, parallel=keys == sorted(keys) and reply.headers.get("Server") != "MinIO")
     names = (name for name in spec.exclude if "*" not in name and not name.endswith("/"))
     exact = tuple(name for name in names if _object(replace(spec, only=name), opened))
     spec = replace(spec, exact=exact)
@@ -86,9 +86,3 @@ def _object(spec: BucketSource, opened: Opener) -> Entry | None:
     with suppress(Invalid):  # Keys that may list only a folder are refused here.
         return next(iter(opened(spec).list(None).runs[0]), None)
     return None
-
-
-def _is_local_minio(spec: BucketSource, reply: Reply) -> bool:
-    """It has no round trips to save, and walks its disk afresh for each lane."""
-    host = urlsplit(spec.endpoint or "").hostname
-    return reply.headers.get("Server") == "MinIO" and host in ("localhost", "127.0.0.1", "::1")

@@ -43,6 +43,11 @@ class Chunk(Struct, array_like=True, omit_defaults=True, gc=False):
         return min(CHUNK_BYTES, self.size - self.offset)
 
     @property
+    def mode(self) -> int:
+        """Before any mask."""
+        return 0o777 if self.kind == "exec" else 0o666
+
+    @property
     def identity(self) -> str:
         """What the chunk is, wherever it is stored and whatever it came from."""
         return f"{self.path}\0{self.kind}\0{self.size}\0{self.hash}\0{self.target}\0"

@@ -1,35 +1,12 @@
 """What differs between two versions. Identities are compared, never places in packs."""
 
 from collections.abc import Callable, Iterable, Iterator
-from operator import attrgetter
 from typing import Any, TypeVar
 
-from msgspec import Struct
-
 from silo.model.datasets import Change
-from silo.store.chunks import Chunk, Kind, digest, place
+from silo.store.chunks import Chunk, place
 
 T = TypeVar("T")
-
-
-class File(Struct, gc=False):
-    path: str
-    kind: Kind
-    size: int
-    identity: str
-
-
-def files(chunks: Iterable[Chunk]) -> Iterator[File]:
-    file = None
-    for chunk in chunks:
-        if file and file.path == chunk.path:
-            file.identity = digest((file.identity + chunk.hash).encode())
-            continue
-        if file:
-            yield file
-        file = File(chunk.path, chunk.kind, chunk.size, chunk.hash or chunk.target)
-    if file:
-        yield file
 
 
 def paired(
@@ -53,23 +30,30 @@ def paired(
         before = next(rest, None)
 
 
-def paired_files(
+def compared(
     old: Iterable[Chunk], new: Iterable[Chunk]
-) -> Iterator[tuple[File | None, File | None]]:
-    return paired(files(old), files(new), attrgetter("path"))
+) -> Iterator[tuple[Chunk | None, Chunk | None, Change | None]]:
+    """Pairs chunks by place. A file's change comes once, with the first pair that shows it.
+
+    Folders are not changes in themselves.
+    """
+    told = None
+    for before, after in paired(old, new, place):
+        change: Change | None = None
+        if before != after and (chunk := after or before) and chunk.path != told:
+            change = _change(before, after, chunk)
+            told = chunk.path if change else told
+        yield before, after, change
 
 
-def change_of(before: File | None, after: File | None) -> Change | None:
-    """Folders are not changes in themselves."""
-    if before == after or any(file and file.kind == "dir" for file in (before, after)):
+def to_fetch(before: Chunk | None, after: Chunk | None) -> int:
+    """The bytes that a cluster with `before` must fetch to have `after`."""
+    return after.stored if after and not (before and before.hash == after.hash) else 0
+
+
+def _change(before: Chunk | None, after: Chunk | None, either: Chunk) -> Change | None:
+    if either.kind == "dir" or (before and after and before.identity == after.identity):
         return None
-    return "added" if before is None else "removed" if after is None else "changed"
-
-
-def bytes_lacking(old: Iterable[Chunk], new: Iterable[Chunk]) -> int:
-    """How much a cluster that holds `old` must fetch to hold `new`."""
-    return sum(
-        after.stored
-        for before, after in paired(old, new, place)
-        if after and not (before and before.hash == after.hash)
-    )
+    if either.offset or (before and after):
+        return "changed"
+    return "added" if after else "removed"

@@ -13,6 +13,7 @@ from silo.store.flow import ahead
 from silo.store.reader import Packs, Span, plan_spans, read_span
 
 THREADS = 6
+LEAST_BATCH_CHUNKS = 256
 Store = Callable[[Chunk, bytes | memoryview], None]
 
 
@@ -23,7 +24,7 @@ def fetch(
     stopped = threading.Event()
 
     def spans() -> Iterator[Span]:
-        for batch in batches:
+        for batch in _joined(batches):
             planned = plan_spans(batch, packs.gap)
             packs.expect(planned)
             yield from planned
@@ -49,6 +50,17 @@ def fetch(
             return sum(ahead(pool, stream, spans(), 8 * THREADS))
         finally:
             stopped.set()
+
+
+def _joined(batches: Iterable[list[Chunk]]) -> Iterator[list[Chunk]]:
+    """Each batch costs a request for links, which a few changed files are not worth."""
+    held: list[Chunk] = []
+    for batch in batches:
+        held += batch
+        if len(held) >= LEAST_BATCH_CHUNKS:
+            yield held
+            held = []
+    yield held
 
 
 def write_chunk(path: str, chunk: Chunk, data: bytes | memoryview, flags: int, mode: int) -> None:

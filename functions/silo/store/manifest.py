@@ -4,7 +4,6 @@ import io
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
 from typing import TypeVar
 
 import msgspec
@@ -23,11 +22,15 @@ MAX_SHARD_BYTES = 64 << 20
 MAX_SHARD_LINES = 8 * SHARD_CHUNKS
 """A part's list is kept as a shard too, and a preparation's can be longer than a manifest's."""
 
+READS = 8
+BLOCK_BYTES = 256 << 10
+"""Longer than any line."""
+
 T = TypeVar("T")
 Get = Callable[[str], bytes]
 Put = Callable[[str, bytes], None]
 
-_line = msgspec.json.Decoder(Chunk)
+_lines = msgspec.json.Decoder(Chunk)
 
 
 class Shard(Struct, frozen=True):
@@ -61,16 +64,26 @@ def write_shard(chunks: list[Chunk], put: Put) -> Shard:
 
 
 def read_shard(name: str, get: Get) -> list[Chunk]:
+    return _decode_shard(name, verified(name, get))
+
+
+def read_shards(shards: Iterable[Shard], get: Get) -> Iterator[list[Chunk]]:
+    """Fetches ahead on threads, but decodes in turn: decoded shards are ten times as large."""
+    with ThreadPoolExecutor(READS) as pool:
+        for name, data in ahead(pool, lambda s: (s.hash, verified(s.hash, get)), shards, READS):
+            yield _decode_shard(name, data)
+
+
+def _decode_shard(name: str, data: bytes) -> list[Chunk]:
+    chunks, size = [], 0
     try:
-        text = io.BytesIO()
-        with zstandard.ZstdDecompressor().stream_reader(verified(name, get)) as stream:
-            while (block := stream.read(1 << 20)) and text.tell() <= MAX_SHARD_BYTES:
-                text.write(block)
-        text.seek(0)
-        # A short line takes ten times its size in memory, so lines are counted as well as bytes.
-        chunks = [] if block else list(map(_line.decode, islice(text, MAX_SHARD_LINES)))
-        if block or text.read(1):
-            raise Damaged(f"Manifest shard {name} is larger than the format allows.")
+        with io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(data)) as text:
+            while lines := text.read(BLOCK_BYTES) + text.readline(BLOCK_BYTES):
+                chunks += _lines.decode_lines(lines)
+                size += len(lines)
+                # A short line takes ten times its size in memory, so lines are counted too.
+                if size > MAX_SHARD_BYTES or len(chunks) > MAX_SHARD_LINES:
+                    raise Damaged(f"Manifest shard {name} is larger than the format allows.")
         return chunks
     except (zstandard.ZstdError, ValueError, RecursionError) as error:
         raise Damaged(f"Manifest shard {name} cannot be read: {error}.") from error
@@ -118,9 +131,8 @@ class Manifest:
 
     def unchecked(self) -> Iterator[Chunk]:
         """The whole tree in half the time, to be counted or compared but never written."""
-        with ThreadPoolExecutor(4) as pool:
-            for shard in ahead(pool, lambda s: read_shard(s.hash, self.get), self.index.shards, 4):
-                yield from shard
+        for chunks in read_shards(self.index.shards, self.get):
+            yield from chunks
 
     def starting_at(self, path: str) -> Iterator[Chunk]:
         """The chunks from `path` on, without reading the shards before it."""
@@ -144,7 +156,7 @@ class Manifest:
 def verified(name: str, get: Get) -> bytes:
     data = get(name)
     if digest(data) != name:
-        raise Damaged(f"Manifest object {name} does not match its hash.")
+        raise Damaged(f"The stored object {name} does not match its hash.")
     return data
 
 

@@ -2,13 +2,11 @@
 
 import heapq
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 from silo.model.errors import Invalid
 from silo.store.chunks import Chunk, Place, place
-from silo.store.flow import ahead
-from silo.store.manifest import Get, Shard, read_shard
+from silo.store.manifest import Get, Shard, read_shards
 
 MAX_WAITING_BYTES = 1 << 30
 _CHUNK_OVERHEAD = 650
@@ -23,15 +21,13 @@ def merged(parts: Iterable[Shard], get: Get) -> Iterator[Chunk]:
     """
     waiting = _Waiting()
     parts = sorted(parts, key=lambda part: (part.path, part.offset))
-    with ThreadPoolExecutor(8) as pool:
-        shards = ahead(pool, lambda part: read_shard(part.hash, get), parts, 8)
-        for number, chunks in enumerate(shards, 1):
-            end = (parts[number].path, parts[number].offset) if number < len(parts) else None
-            if not waiting.heap and (end is None or place(chunks[-1]) <= end):
-                yield from chunks
-            else:
-                waiting.add(chunks)
-                yield from waiting.take(end)
+    for number, chunks in enumerate(read_shards(parts, get), 1):
+        end = (parts[number].path, parts[number].offset) if number < len(parts) else None
+        if not waiting.heap and (end is None or place(chunks[-1]) <= end):
+            yield from chunks
+        else:
+            waiting.add(chunks)
+            yield from waiting.take(end)
 
 
 class _Waiting:

@@ -8,7 +8,7 @@ MAX_SEGMENT_BYTES = 255
 MAX_PATH_BYTES = 1024
 MAX_TARGET_BYTES = 4095
 
-_ODD_SEGMENT = re.compile(r"^/|//|(?:^|/)\.\.?(?:/|\Z)|[\0\ud800-\udfff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def path_for(key: str) -> str:
@@ -24,10 +24,13 @@ def path_for(key: str) -> str:
 def fault(path: str) -> str | None:
     if not path:
         return "has no name"
-    if odd := _ODD_SEGMENT.search(path):
-        if ".." in odd[0]:
-            return "holds '..'"
-        return "has an empty segment" if odd[0][0] in "/." else "is not valid text"
+    fenced = f"/{path.removesuffix('/')}/"
+    if "/../" in fenced:
+        return "holds '..'"
+    if "//" in fenced or "/./" in fenced:
+        return "has an empty segment"
+    if "\0" in path or (not path.isascii() and _SURROGATE.search(path)):
+        return "is not valid text"
     if len(path) * 4 > MAX_SEGMENT_BYTES and len(encoded := path.encode()) > MAX_SEGMENT_BYTES:
         if len(encoded) > MAX_PATH_BYTES:
             return f"is longer than {MAX_PATH_BYTES} bytes"

@@ -13,6 +13,7 @@ from silo.store.flow import batched
 from silo.store.manifest import SHARD_CHUNKS
 from silo.store.reader import Packs
 
+READ_ONLY = 0o555
 Stage = Callable[[Iterable[list[Chunk]]], Iterator[list[Chunk]]]
 
 
@@ -37,7 +38,7 @@ class TreeWriter:
         self.bytes_fetched = 0
         self._root, self._donor = f"{folder}/", donor
         self._packs, self._advance = packs, advance
-        self._mask = 0o555 if read_only else 0o777
+        self._mask = READ_ONLY if read_only else 0o777
         self._resuming = bool(os.listdir(folder))
         self._guard = name_guard(folder)
         self._folder = ""
@@ -55,20 +56,21 @@ class TreeWriter:
             for name in names if folder[len(self._root) :] in self._with_large_files else ():
                 mode = os.lstat(path := os.path.join(folder, name)).st_mode
                 if stat.S_ISREG(mode) and mode & stat.S_IWUSR:
-                    os.chmod(path, mode & 0o555)
-            os.chmod(folder, 0o555)
+                    os.chmod(path, mode & READ_ONLY)
+            os.chmod(folder, READ_ONLY)
 
     def _with_folders(self, batch: list[Chunk]) -> list[Chunk]:
-        for chunk in batch:
-            self._guard(chunk.path)
-            if (folder := chunk.path.rpartition("/")[0]) != self._folder:
+        for path in [chunk.path for chunk in batch if not chunk.offset]:
+            self._guard(path)
+            if (folder := path.rpartition("/")[0]) != self._folder:
                 self._make_folders(folder)
         return batch
 
     def _has(self, chunk: Chunk) -> bool:
         """Puts the chunk in place, if that needs no download."""
-        placed = not chunk.offset and self._begin(chunk)
-        if placed := placed or (chunk.size > CHUNK_BYTES and self._salvage(chunk)):
+        is_complete = not chunk.offset and self._begin(chunk)
+        placed = is_complete or (chunk.size > CHUNK_BYTES and self._salvage(chunk))
+        if placed:
             self._advance(chunk.length)
         return placed
 
@@ -99,7 +101,7 @@ class TreeWriter:
             os.symlink(chunk.target, path)
         elif not 0 < chunk.size <= CHUNK_BYTES:
             # A large file stays writable for the threads that fill it, until `protect`.
-            mode = self._mode(chunk) | (stat.S_IWUSR if chunk.size else 0)
+            mode = (chunk.mode & self._mask) | (stat.S_IWUSR if chunk.size else 0)
             descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
             os.ftruncate(descriptor, chunk.size)
             os.close(descriptor)
@@ -136,10 +138,7 @@ class TreeWriter:
 
     def _store(self, chunk: Chunk, data: bytes | memoryview) -> None:
         flags = os.O_CREAT | os.O_EXCL if chunk.size <= CHUNK_BYTES else 0
-        write_chunk(self._root + chunk.path, chunk, data, flags, self._mode(chunk))
-
-    def _mode(self, chunk: Chunk) -> int:
-        return (0o777 if chunk.kind == "exec" else 0o666) & self._mask
+        write_chunk(self._root + chunk.path, chunk, data, flags, chunk.mode & self._mask)
 
 
 def _allow_writing(folder: str | Path) -> None:

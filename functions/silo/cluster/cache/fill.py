@@ -41,17 +41,18 @@ def fill(
     published = staging.with_name(str(cache.version))
     with explaining_a_full_disk(root, cache):
         _open(staging, published)
-        manifest = keep_manifest(staging / "manifest", cache.manifest or "", get)
-        label = _label(cache, manifest)
-        whole = Usage(label.bytes, label.files + label.folders)
-        reuse = _make_room(room, cache, manifest, whole, advance)
-        donor = reuse.donor.data if reuse else None
-        tree = TreeWriter(staging / "data", packs, advance, read_only=True, donor=donor)
-        # Early syncs keep the disk at work on small files, so that little is left for the last.
-        with disk.synced(staging), every(SYNC_SECONDS, lambda: disk.sync(staging)):
-            tree.write(manifest.chunks(), reuse.link if reuse else iter)
-            tree.protect()
-            _seal(staging, label)
+        with disk.synced(staging):
+            manifest = keep_manifest(staging / "manifest", cache.manifest or "", get)
+            label = _label(cache, manifest)
+            whole = Usage(label.bytes, label.files + label.folders)
+            reuse = _make_room(room, cache, manifest, whole, advance)
+            donor = reuse.donor.data if reuse else None
+            tree = TreeWriter(staging / "data", packs, advance, read_only=True, donor=donor)
+            # Early syncs keep the disk at work, so that little is left for the last.
+            with every(SYNC_SECONDS, lambda: disk.sync(staging)):
+                tree.write(manifest.chunks(), reuse.link if reuse else iter)
+                tree.protect()
+                _seal(staging, label)
     others = root.trees(cache.dataset)
     if reuse and reuse.donor in others:
         taken = usage.measure(others) + (whole - reuse.shared)

@@ -131,12 +131,12 @@ class Supply:
         if cache.state == "available":
             self._await_agent(cache)
         elif cache.cluster_state != "live":
-            self.say(f"No agent is running on {cache.cluster}. This waits until `silo agent` does.")
+            self.say(cache.no_agent)
         [cache] = silo.caches.wait(
             asked, lambda c: self.progress(c.label, c.state, c.bytes_done, c.bytes)
         )
         if cache.state != "available":
-            raise SiloError(f"The cache of {cache.label} is {cache.state}. {cache.error or ''}")
+            raise SiloError(cache.standing)
         return cache
 
     def _await_agent(self, cache: "CacheInfo") -> None:

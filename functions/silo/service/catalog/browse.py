@@ -1,7 +1,6 @@
 """A version's files, a page at a time. No page costs more because the version is larger."""
 
 from bisect import bisect_left, bisect_right
-from itertools import islice
 
 from silo.model.base import Page
 from silo.model.datasets import FileChange, FileInfo
@@ -9,7 +8,7 @@ from silo.service.accounts.access import Actor
 from silo.service.catalog import datasets
 from silo.service.paging import Paging
 from silo.store.chunks import Chunk
-from silo.store.compare import change_of, paired_files
+from silo.store.compare import compared
 from silo.store.files import describe, no_such_path, typed_path
 from silo.store.manifest import Manifest, read_shard
 
@@ -43,17 +42,17 @@ def diff(actor: Actor, version_id: str, since_id: str, paging: Paging) -> Page[F
     """What was done to one version to get the other. A page may be short, or even empty."""
     start = f"{paging['after']}\0" if paging["after"] else ""
     old, new = (_manifest(actor, id).starting_at(start) for id in (since_id, version_id))
-    pairs = paired_files(old, new)
     items: list[FileChange] = []
     path = ""
-    for before, after in islice(pairs, COMPARED_PER_PAGE):
-        path = next(file.path for file in (after, before) if file)
-        if change := change_of(before, after):
-            sizes = (file.size if file else None for file in (before, after))
+    for count, (before, after, change) in enumerate(compared(old, new)):
+        here = next(chunk.path for chunk in (after, before) if chunk)
+        if here != path and (count >= COMPARED_PER_PAGE or len(items) == paging["limit"]):
+            return Page(items, path)
+        path = here
+        if change:
+            sizes = (chunk.size if chunk else None for chunk in (before, after))
             items.append(FileChange(path, change, *sizes))
-            if len(items) == paging["limit"]:
-                break
-    return Page(items, path if next(pairs, None) else None)
+    return Page(items)
 
 
 class _Seeker:

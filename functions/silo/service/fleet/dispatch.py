@@ -1,17 +1,21 @@
 """Checks a cache request and sizes its transfer, before the agent is told of it."""
 
+from contextlib import suppress
+from itertools import starmap
+
 from silo.aws.cloud import Cloud
 from silo.aws.writes import Delete, Update
 from silo.model.base import now
 from silo.model.clusters import Cache, Cluster, FanOut, Follow, Transfer
 from silo.model.datasets import IN_PROGRESS, Dataset, Version
-from silo.model.errors import Conflict
+from silo.model.errors import Conflict, Damaged
 from silo.model.messages import Dispatch
 from silo.model.text import size
 from silo.service.accounts.access import Actor
 from silo.service.catalog import datasets
 from silo.service.fleet import caches, clusters
-from silo.store.compare import bytes_lacking
+from silo.store.chunks import place
+from silo.store.compare import paired, to_fetch
 
 SHARDS_COMPARED_AT_ONCE = 32
 """What an API call may read to size transfers: about a quarter of a million files."""
@@ -33,7 +37,10 @@ def dispatch(cloud: Cloud, message: Dispatch) -> None:
     cluster = cloud.table.get(Cluster, id=cache.cluster)
     if refusal := cluster and _refusal(cluster, dataset, version):
         raise Conflict(refusal)
-    lacking = _lacking(cloud, _nearest_held(cloud, cache.cluster, version), version)
+    try:
+        lacking = _lacking(cloud, _nearest_held(cloud, cache.cluster, version), version)
+    except Damaged:  # Damage to the version that the cluster holds must not keep this one out.
+        lacking = version.bytes_stored
     cloud.table.write(Update(cache, set={"bytes_lacking": lacking}))
 
 
@@ -71,9 +78,12 @@ def transfers(actor: Actor, text: str) -> list[Transfer]:
         held = _nearest_held(cloud, cluster.id, version)
         key = held.id if held else None
         if held and key not in known:
-            cost = max(shards, len(datasets.manifest_of(cloud, held).index.shards))
-            if cost <= allowance:
-                known[key], allowance = _lacking(cloud, held, version), allowance - cost
+            with suppress(Damaged):  # Then the size is not known, and the agent will cope.
+                cost = 0
+                if _counted_at_seal(held, version) is None:
+                    cost = max(shards, len(datasets.manifest_of(cloud, held).index.shards))
+                if cost <= allowance:
+                    known[key], allowance = _lacking(cloud, held, version), allowance - cost
         lacking, refusal = known.get(key, version.bytes_stored), _refusal(cluster, dataset, version)
         found.append(Transfer(cluster.name, cluster.id, lacking, key in known, refusal))
     return found
@@ -108,8 +118,15 @@ def _refusal(cluster: Cluster, dataset: Dataset, version: Version) -> str | None
 def _lacking(cloud: Cloud, held: Version | None, version: Version) -> int:
     if held is None:
         return version.bytes_stored
-    old, new = datasets.manifest_of(cloud, held), datasets.manifest_of(cloud, version)
-    return bytes_lacking(old.unchecked(), new.unchecked())
+    if (counted := _counted_at_seal(held, version)) is not None:
+        return counted
+    old, new = (datasets.manifest_of(cloud, each).unchecked() for each in (held, version))
+    return sum(starmap(to_fetch, paired(old, new, place)))
+
+
+def _counted_at_seal(held: Version, version: Version) -> int | None:
+    changes = version.summary and version.summary.changes
+    return changes.bytes_lacking if changes and changes.since == held.number else None
 
 
 def _nearest_held(cloud: Cloud, cluster: str, version: Version) -> Version | None:

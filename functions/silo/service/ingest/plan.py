@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from silo.aws.cloud import Cloud
@@ -32,12 +33,9 @@ def plan(cloud: Cloud, message: Plan) -> None:
         version = _pinned(cloud, version)
         if version is None:
             return
-        source = origins.open_source(cloud, version)
-        while version and not version.planned:
-            version = _plan_page(cloud, version, source)
-            if version and not version.planned and time.monotonic() >= turn_ends:
-                cloud.queues.send(message)
-                return
+        version = _plan_until(cloud, version, turn_ends)
+    if version and not version.planned:
+        cloud.queues.send(message)
 
 
 def _pinned(cloud: Cloud, version: Version) -> Version | None:
@@ -50,10 +48,24 @@ def _pinned(cloud: Cloud, version: Version) -> Version | None:
     return versions.in_progress(cloud, version.id)
 
 
-def _plan_page(cloud: Cloud, version: Version, source: Source) -> Version | None:
+def _plan_until(cloud: Cloud, version: Version, turn_ends: float) -> Version | None:
+    """Each page is listed while the one before is recorded."""
+    source = origins.open_source(cloud, version)
+    listing = source.list(version.cursor, () if version.pages else _landmarks(cloud, version))
+    with ThreadPoolExecutor(1) as pool:
+        while True:
+            _check_archived(cloud, version, source, listing)
+            goes_on = listing.cursor and time.monotonic() < turn_ends
+            following = pool.submit(source.list, listing.cursor) if goes_on else None
+            after = _plan_page(cloud, version, listing)
+            if after is None or following is None:
+                return after
+            version, listing = after, following.result()
+
+
+def _plan_page(cloud: Cloud, version: Version, listing: Listing) -> Version | None:
     if version.pages >= MAX_PAGES:
         raise Invalid("The source's listing does not end. Give a narrower prefix.")
-    listing = source.list(version.cursor, () if version.pages else _landmarks(cloud, version))
     selected = _selected(version, listing)
     markers = [e for run in selected for e in run if e.size and not _is_file(e)]
     runs = [[e for e in run if _is_file(e) or not _is_root(e)] for run in selected]
@@ -61,7 +73,6 @@ def _plan_page(cloud: Cloud, version: Version, source: Source) -> Version | None
     bytes = sum(entry.size for entry in files)
     versions.check_size(version, version.files + len(files), version.bytes + bytes)
     _check_names([entry for run in runs for entry in run])
-    _check_archived(cloud, version, source, listing)
     cut = split_files.cut_for_hub if isinstance(version.source, HubSource) else cut_into_parts
     prefix = origins.listed(version).prefix
     return versions.add_page(

@@ -12,9 +12,9 @@ from silo.model.errors import Damaged, Invalid
 from silo.model.messages import Seal
 from silo.service.catalog import datasets
 from silo.service.ingest import versions
-from silo.service.ingest.summary import summarise
+from silo.service.ingest.summary import Tally
 from silo.store.chunks import Chunk
-from silo.store.manifest import Index, Manifest, Shard, write_manifest
+from silo.store.manifest import Index, Shard, write_manifest
 from silo.store.merge import merged
 
 MAX_MENDED = 50
@@ -27,8 +27,9 @@ def seal(cloud: Cloud, message: Seal) -> None:
         return
     parts = list(cloud.table.query(Part, version=version.id))
     shards = [Shard(part.hash, part.path, part.offset) for part in parts if part.hash]
-    renames = _Renames()
-    chunks = renames.watch(merged(shards, cloud.work(version.id).get))
+    previous = _previous(cloud, version)
+    renames, tally = _Renames(), Tally(cloud, previous)
+    chunks = tally.watch(renames.watch(merged(shards, cloud.work(version.id).get)))
     manifest, index = write_manifest(chunks, cloud.manifests(version.dataset).put)
     _check(version, len(parts), index)
     dataset = cloud.table.get(Dataset, id=version.dataset)
@@ -36,13 +37,11 @@ def seal(cloud: Cloud, message: Seal) -> None:
         return
     if version.base and version.epoch != dataset.epoch:
         raise Damaged("Damage was found in the version that this one builds on. Import it again.")
-    previous = cloud.table.get(Version, id=dataset.stored or "")
     mended = _mend(cloud, dataset, version, manifest, index)
     notes = (*version.notes, *renames.notes(), *(f"Version {n} is stored afresh." for n in mended))
     if previous and previous.content == index.content:
         _drop(cloud, dataset, version, previous.manifest != manifest, notes, *mended.values())
         return
-    written = Manifest(manifest, cloud.manifests(dataset.id).get)
     _label(cloud, dataset, version, version.number, manifest)
     sealed = {
         "manifest": manifest,
@@ -51,12 +50,18 @@ def seal(cloud: Cloud, message: Seal) -> None:
         "bytes": index.bytes,
         "bytes_done": index.bytes,
         "bytes_stored": index.stored,
-        "summary": summarise(cloud, written, previous),
+        "summary": tally.summary(),
         "notes": notes,
     }
     tidying = {"due": versions.collection_due(dataset)} if mended else {}
     pointers = {"stored": version.id, **tidying}
     versions.end(cloud, version, "stored", sealed, pointers, *mended.values())
+
+
+def _previous(cloud: Cloud, version: Version) -> Version | None:
+    """The newest stored version, which stays so for as long as another is being written."""
+    dataset = cloud.table.get(Dataset, id=version.dataset)
+    return cloud.table.get(Version, id=dataset.stored) if dataset and dataset.stored else None
 
 
 def _check(version: Version, parts: int, index: Index) -> None:

@@ -1,16 +1,14 @@
 """What a version holds and how it differs from the one before, counted once when it is sealed."""
 
-from collections import Counter
-from collections.abc import Iterable
-from contextlib import suppress
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 
 from silo.aws.cloud import Cloud
-from silo.model.datasets import Changes, FileType, Summary, Version
+from silo.model.datasets import Change, Changes, FileType, Summary, Version
 from silo.model.errors import Damaged
 from silo.service.catalog.datasets import manifest_of
 from silo.store.chunks import Chunk
-from silo.store.compare import change_of, paired_files
-from silo.store.manifest import Manifest
+from silo.store.compare import compared, to_fetch
 
 TYPES_SHOWN = 12
 TYPES_COUNTED = 10_000
@@ -18,30 +16,50 @@ LONGEST_SUFFIX = 12
 OTHER = "other"
 
 
-def summarise(cloud: Cloud, manifest: Manifest, previous: Version | None) -> Summary:
-    if previous:
-        with suppress(Damaged):  # Damage to an old version must not keep a new one out.
-            return _count(manifest_of(cloud, previous).unchecked(), manifest, previous.number)
-    return _count((), manifest, None)
+class Tally:
+    """Counts chunks on their way into the manifest, which need then not be read back."""
 
+    def __init__(self, cloud: Cloud, previous: Version | None) -> None:
+        self._cloud, self._previous = cloud, previous
+        self._files: defaultdict[str, int] = defaultdict(int)
+        self._sizes: defaultdict[str, int] = defaultdict(int)
+        self._changes: Counter[Change] = Counter()
+        self._lacking, self._previous_is_damaged = 0, False
 
-def _count(old: Iterable[Chunk], manifest: Manifest, since: int | None) -> Summary:
-    files: Counter[str] = Counter()
-    sizes: Counter[str] = Counter()
-    changes: Counter[str | None] = Counter()
-    for before, after in paired_files(old, manifest.unchecked()):
-        changes[change_of(before, after)] += 1
-        if after and after.kind != "dir":
-            suffix = _suffix(after.path)
-            suffix = suffix if suffix in files or len(files) < TYPES_COUNTED else OTHER
-            files[suffix] += 1
-            sizes[suffix] += after.size
-    largest = [suffix for suffix, _ in sizes.most_common() if suffix != OTHER][:TYPES_SHOWN]
-    types = [FileType(suffix, files.pop(suffix), sizes.pop(suffix)) for suffix in largest]
-    if files:
-        types.append(FileType(OTHER, files.total(), sizes.total()))
-    counts = changes["added"], changes["changed"], changes["removed"]
-    return Summary(types, Changes(since, *counts) if since else None)
+    def watch(self, chunks: Iterable[Chunk]) -> Iterator[Chunk]:
+        for before, after, change in compared(self._previous_chunks(), chunks):
+            if change:
+                self._changes[change] += 1
+            if after:
+                self._lacking += to_fetch(before, after)
+                if not after.offset and after.kind != "dir":
+                    self._count(after)
+                yield after
+
+    def summary(self) -> Summary:
+        files, sizes = Counter(self._files), Counter(self._sizes)
+        largest = [suffix for suffix, _ in sizes.most_common() if suffix != OTHER][:TYPES_SHOWN]
+        types = [FileType(suffix, files.pop(suffix), sizes.pop(suffix)) for suffix in largest]
+        if files:
+            types.append(FileType(OTHER, files.total(), sizes.total()))
+        if self._previous is None or self._previous_is_damaged:
+            return Summary(types)
+        counts = self._changes["added"], self._changes["changed"], self._changes["removed"]
+        return Summary(types, Changes(self._previous.number, *counts, self._lacking))
+
+    def _previous_chunks(self) -> Iterator[Chunk]:
+        try:
+            if self._previous:
+                yield from manifest_of(self._cloud, self._previous).unchecked()
+        except Damaged:  # That must not keep a new version out.
+            self._previous_is_damaged = True
+
+    def _count(self, file: Chunk) -> None:
+        suffix = _suffix(file.path)
+        if suffix not in self._files and len(self._files) >= TYPES_COUNTED:
+            suffix = OTHER
+        self._files[suffix] += 1
+        self._sizes[suffix] += file.size
 
 
 def _suffix(path: str) -> str:

@@ -33,5 +33,6 @@ def download_result(actor: OrgMember, run: str) -> Reply:
 @router.post("/results/<run>/delete", summary="Delete a result")
 def delete_result(actor: OrgMember, run: str) -> Reply:
     deleted = results.delete(actor, run)
-    undo = f"For seven days, `silo dataset restore {deleted.id}` undoes that."
+    ref = deleted.ref if "@" in run else deleted.id
+    undo = f"For seven days, `silo dataset restore {ref}` undoes that."
     return redirect(url("/results"), f"Deleted the result of {deleted.run}. {undo}")
