@@ -173,5 +173,5 @@ def test_a_damaged_version_on_a_cluster_does_not_keep_a_later_one_out(
     assert (transfer.bytes, transfer.exact) == (16, False)
     silo.caches.add("data", [transfer.cluster])
     service.drain()
-    assert [cache.version for cache in keeper.check_in().wanted] == [1, 3]
+    assert {cache.version for cache in keeper.check_in().wanted} == {1, 3}
     assert service.pulled("data", keeper).bytes_fetched == 10

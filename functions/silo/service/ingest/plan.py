@@ -31,7 +31,7 @@ def plan(cloud: Cloud, message: Plan) -> None:
     turn_ends = time.monotonic() + TURN_SECONDS
     with waits.shared(cloud, version):
         version = _pinned(cloud, version)
-        if version is None:
+        if version is None or version.planned:  # Another planner may have finished meanwhile.
             return
         version = _plan_until(cloud, version, turn_ends)
     if version and not version.planned:
