@@ -83,7 +83,8 @@ def _own_unfinished(
 
 
 def link(actor: Actor, id: str, request: StagedObject) -> str:
-    _, version = _open(actor, id)
+    _, version = _find(actor, id)
+    _check_open(version)
     return actor.cloud.uploads(version.id).put_link(request.hash, request.size)
 
 
@@ -91,7 +92,7 @@ def add_part(actor: Actor, id: str, number: int, request: NewPart) -> UploadInfo
     """Parts come in order. Sending one again changes nothing."""
     dataset, version = _find(actor, id)
     if number >= version.parts:
-        dataset, version = _open(actor, id)
+        _check_open(version)
         if number > version.parts:
             raise Conflict(f"Send part {version.parts} first.")
         added = versions.add_page(
@@ -124,10 +125,8 @@ def _find(actor: Actor, id: str) -> tuple[Dataset, Version]:
     return dataset, version
 
 
-def _open(actor: Actor, id: str) -> tuple[Dataset, Version]:
-    dataset, version = _find(actor, id)
+def _check_open(version: Version) -> None:
     if version.state not in IN_PROGRESS:
         raise Conflict(version.error or f"The upload is {version.state}. Start it again.")
     if version.planned:
         raise Conflict("The upload has had its last part.")
-    return dataset, version
