@@ -5,6 +5,7 @@ import pytest
 
 from silo.client import uploads
 from silo.model.errors import Conflict, Invalid, NotFound
+from silo.service.ingest import uploads as received
 from silo.store import parts, writer
 from silo.store.folder import LocalFolder
 from tests.support.trees import MIB, noise, read_tree, write_tree
@@ -66,6 +67,24 @@ def test_an_interrupted_upload_resumes(service, silo, folder):
     dataset = upload(service, folder, watch=lambda done, total: seen.append(done))
     assert (dataset.version, dataset.state) == (1, "stored")
     assert 2 * MIB <= seen[0] <= seen[-1] == dataset.bytes
+
+
+def test_a_part_that_arrives_twice_at_once_counts_once(service, folder, monkeypatch):
+    add_part, find = received.add_part, received._find
+
+    def overtaken(actor, id, *part):
+        def find_and_be_overtaken(*which):
+            monkeypatch.setattr(received, "_find", find)
+            found = find(*which)
+            add_part(actor, id, *part)
+            return found
+
+        monkeypatch.setattr(received, "_find", find_and_be_overtaken)
+        return add_part(actor, id, *part)
+
+    monkeypatch.setattr(received, "add_part", overtaken)
+    dataset = upload(service, folder)
+    assert (dataset.state, dataset.files) == ("stored", len(FILES))
 
 
 def test_the_next_version_sends_only_what_changed(service, folder, tmp_path):
