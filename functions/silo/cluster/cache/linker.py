@@ -1,6 +1,6 @@
 """Hard-links files from one tree into another, unless they were touched after their check.
 
-It also runs as a script, since threads spend a third of such work waiting for the interpreter's
+It also runs as a script, since threads spend much of such work waiting for the interpreter's
 lock. It imports next to nothing, so that the script starts at once.
 """
 
